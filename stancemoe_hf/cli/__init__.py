@@ -1,0 +1,111 @@
+"""The `stancemoe` command: parsing, notices and exit codes. Each subcommand is the module of its name."""
+
+import argparse
+import errno
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import NoReturn
+
+from ..errors import StanceMoEError
+
+# In the order of --help: train, predict, evaluate, push, compact, compare, explain, report, shares, demo.
+COMMANDS: tuple[str, ...] = ()
+
+# The libraries read these when they are imported. A user's own setting wins.
+QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "DATASETS_VERBOSITY": "error",
+}
+NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors are not OSErrors.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for name, value in QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
+    try:
+        args = _parser().parse_args(argv)
+        with _notices_on_stderr():
+            args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("\nStopped. Run the same command again to go on.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if (message := _short_message(error)) is None:
+            raise
+        print(f"stancemoe: {message}", file=sys.stderr)
+        return 1
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"stancemoe {version('stancemoe_hf')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="stancemoe", description="Train stance detectors on a spreadsheet, and label posts with them."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        description = (module.__doc__ or "").strip()
+        command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+@contextmanager
+def _notices_on_stderr() -> Iterator[None]:
+    """Of several processes, only the first speaks: the others would say the same."""
+    logger, handler = logging.getLogger("stancemoe_hf"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _short_message(error: Exception) -> str | None:
+    """What to tell the user, or None for a fault of ours, which deserves its traceback."""
+    if isinstance(error, StanceMoEError):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0] or type(error).__name__
+    # safetensors and XlsxWriter wrap this one in errors of their own.
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
+        return "The disk is full. Free some space and run the same command again."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or use a smaller model or file."
+    if isinstance(error, ConnectionError) or type(error).__module__.partition(".")[0] in NETWORK_LIBRARIES:
+        return f"The network request failed: {first_line}\nCheck the connection, or use files on this computer."
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else first_line
+    return None

@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import argparse
+from dataclasses import fields
+
+from ..tables import Columns
+
+SOURCE_HELP = "a CSV, TSV, TXT, XLSX, JSON Lines, JSON or Parquet file, or a Hub data set as hf:NAME:CONFIG:SPLIT"
+
+
+def add_column_options(
+    parser: argparse.ArgumentParser, *, label: bool = True, target: bool = True, group: bool = False
+) -> None:
+    """Add --text-column and --encoding, and as asked --label-column, --target-column with --target, --group-column."""
+    options = parser.add_argument_group("columns", "The usual names (text, label, target, ...) need no option.")
+    options.add_argument("--text-column", metavar="C", help="the column of posts")
+    if label:
+        options.add_argument("--label-column", metavar="C", help="the column of labels")
+    if target:
+        either = options.add_mutually_exclusive_group()
+        either.add_argument("--target-column", metavar="C", help="the column that says what each stance is about")
+        either.add_argument("--target", metavar="TEXT", help="one target for all rows")
+    if group:
+        options.add_argument("--group-column", metavar="C", help="rows that share this value stay in the same fold")
+    options.add_argument("--encoding", metavar="NAME", help="of text files (default: UTF-8, UTF-16 or Windows-1252)")
+
+
+def columns_from(args: argparse.Namespace) -> Columns:
+    named = {field.name: getattr(args, f"{field.name}_column", None) for field in fields(Columns)}
+    return Columns(**named | {"encoding": args.encoding})

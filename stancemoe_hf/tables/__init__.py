@@ -1,0 +1,23 @@
+"""Users' tables: one reader and one writer for every command. Importing this loads no heavy library."""
+
+from .columns import Columns, choose_columns, find_column
+from .posts import Posts, read_posts
+from .reading import Source, local_path, open_table
+from .table import Row, Table, as_text
+from .writing import check_output, write_table
+
+__all__ = [
+    "Columns",
+    "Posts",
+    "Row",
+    "Source",
+    "Table",
+    "as_text",
+    "check_output",
+    "choose_columns",
+    "find_column",
+    "local_path",
+    "open_table",
+    "read_posts",
+    "write_table",
+]
