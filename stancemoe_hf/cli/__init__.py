@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import logging
 import os
 import sys
@@ -13,7 +14,10 @@ from typing import NoReturn
 from ..errors import StanceMoEError
 
 # In the order of --help: train, predict, evaluate, push, compact, compare, explain, report, shares, demo.
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = (
+    "predict",
+    "evaluate",
+)
 
 # The libraries read these when they are imported. A user's own setting wins.
 QUIET_LIBRARIES = {
@@ -32,6 +36,8 @@ NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors
 def main(argv: Sequence[str] | None = None) -> int:
     for name, value in QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal or pipe may not take every letter of a label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser().parse_args(argv)
         with _notices_on_stderr():

@@ -8,6 +8,12 @@ from ..tables import Columns
 SOURCE_HELP = "a CSV, TSV, TXT, XLSX, JSON Lines, JSON or Parquet file, or a Hub data set as hf:NAME:CONFIG:SPLIT"
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """Add MODEL and --precision, for a command that runs a trained model."""
+    parser.add_argument("model", metavar="MODEL", help="a model's folder, or its name on the Hub")
+    parser.add_argument("--precision", metavar="NAME", default="auto", help="the model's number format (default: auto)")
+
+
 def add_column_options(
     parser: argparse.ArgumentParser, *, label: bool = True, target: bool = True, group: bool = False
 ) -> None:

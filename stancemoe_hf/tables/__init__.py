@@ -1,12 +1,13 @@
 """Users' tables: one reader and one writer for every command. Importing this loads no heavy library."""
 
-from .columns import Columns, choose_columns, find_column
+from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice, find_column
 from .posts import Posts, read_posts
 from .reading import Source, local_path, open_table
 from .table import Row, Table, as_text
 from .writing import check_output, write_table
 
 __all__ = [
+    "USUAL_COLUMNS",
     "Columns",
     "Posts",
     "Row",
@@ -15,6 +16,7 @@ __all__ = [
     "as_text",
     "check_output",
     "choose_columns",
+    "describe_choice",
     "find_column",
     "local_path",
     "open_table",

@@ -36,6 +36,9 @@ class Columns:
         return [name for name in (self.text, self.label, self.target, self.group) if name]
 
 
+USUAL_COLUMNS = Columns()
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
 

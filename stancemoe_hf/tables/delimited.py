@@ -11,7 +11,7 @@ from typing import TextIO
 from ..errors import StanceMoEError
 from .columns import HEADER_SEARCH_ROWS, count_filled, count_names, find_header
 from .decoding import rewind
-from .table import MAX_CELL_CHARACTERS, Row, Table
+from .table import MAX_CELL_CHARACTERS, Row, Table, cell_too_long
 
 SEPARATORS = ",\t;|"
 ONE_COLUMN = "\ufdd0"  # Not a character, so a one-column file keeps its commas.
@@ -28,7 +28,8 @@ def read_delimited(handle: TextIO, name: str, expected: Collection[str]) -> Tabl
         raise StanceMoEError(f"{name} is not text, or is UTF-16 without its mark. Try --encoding utf-16-le.")
     separator, start, cells = _layout(head, expected)
     names = count_names(cells, expected)
-    if name.lower().endswith(".txt") and not (names >= 2 or (separator == "\t" and (names or start == 0))):
+    tabbed = separator == "\t" and (names or all("\t" in line for line in head if line.strip()))
+    if name.lower().endswith(".txt") and names < 2 and not tabbed:
         return _read_lines(rewind(handle), name, expected)
 
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])  # Typed as "text, label".
@@ -100,14 +101,14 @@ def _records(
                 taken.clear()
                 number += 1
             return
-        except csv.Error:
+        except csv.Error as error:
+            if "field limit" in str(error) and len(taken) == 1:
+                raise cell_too_long(f"{name} row {number}") from None
             record = _split(taken[0], separator)
-            # In `"Well, no` the separator may belong to the post, so only a quote closed in its cell is safe to keep.
-            cut_short = any(cell.count('"') % 2 for cell in record) and record[-1].startswith(" ") and not padded
-            if len(record) != width or cut_short or sum(cell.count('"') % 2 for cell in record) > 1:
+            if len(record) != width or _splits_a_quotation(record, padded):
                 raise StanceMoEError(
-                    f"{name} row {number} has a quotation mark that is not closed where its cell ends (or a cell past "
-                    f'the limit of {MAX_CELL_CHARACTERS:,} characters).\nPut the cell in quotes and double ("") those inside it.'
+                    f"{name} row {number} has a quotation mark that does not close where its cell ends.\n"
+                    'Put the whole cell in quotes, and double ("") the ones inside it.'
                 ) from None
         if not strays:
             notices.append(f"{name} row {number} has a stray quotation mark, which is read as part of the text.")
@@ -115,6 +116,12 @@ def _records(
         returned.extendleft(reversed(taken[1:]))
         taken.clear()
         number, strays = number + 1, strays + 1
+
+
+def _splits_a_quotation(record: list[str], padded: bool) -> bool:
+    """Whether a separator seems to lie inside a quoted post, as in `"Well, no` at the end of a file cut short."""
+    opened = [index for index, cell in enumerate(record) if cell.count('"') % 2]
+    return len(opened) > 1 or (not padded and any(cell[:1] == " " for i in opened for cell in record[i + 1 : i + 2]))
 
 
 def _fitted(records: Iterable[list[str]], header: list[str], name: str, first_number: int) -> Iterator[Row]:
@@ -131,7 +138,7 @@ def _fitted(records: Iterable[list[str]], header: list[str], name: str, first_nu
             if not named <= len(record) <= widest or count_filled(record[width:]):
                 raise StanceMoEError(
                     f"{name} row {number} has {len(record)} cell(s), but the header has {width}: it begins "
-                    f"{record[0][:40]!r}.\nMend or remove the row. A post that holds a separator or a line break needs quotes."
+                    f"{record[0][:40]!r}.\nMend or remove it. A post with a separator or a line break needs quotes."
                 )
             record = (record + [""] * width)[:width]
         yield Row(number, record)

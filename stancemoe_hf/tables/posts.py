@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import StanceMoEError
-from .columns import Columns, choose_columns, describe_choice
+from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice
 from .reading import Source, open_table
 from .table import MAX_LABELS
 
 logger = logging.getLogger(__name__)
 
-BLANK_REASONS = {"text": "blank post", "label": "blank label", "target": "blank target"}
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_BLANK_REASONS = {"text": "blank post", "label": "blank label", "target": "blank target"}
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+_VISIBLE = re.compile(rf"[^\s{_INVISIBLE}]")
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:[.,]0{1,2}|\.0+)?")
 
 
@@ -40,7 +41,7 @@ class Posts:
 
 def read_posts(
     sources: Source | Sequence[Source],
-    columns: Columns = Columns(),
+    columns: Columns = USUAL_COLUMNS,
     *,
     labelled: bool = True,
     with_targets: bool = True,
@@ -70,16 +71,21 @@ def read_posts(
     if posts.labels is not None:
         posts.labels = _labels(posts.labels, posts.origins, known_labels)
     if posts.targets is not None:
-        posts.targets = _in_one_spelling(posts.targets)
+        posts.targets = [tidy(target) for target in posts.targets]
     return posts
 
 
 def is_blank(cell: str) -> bool:
-    return not cell.strip(" \t\r\n\xa0\u200b\u200e\u200f\u2060\ufeff").strip()
+    return not _VISIBLE.search(cell)
+
+
+def blank_reason(cells: dict[str, str]) -> str | None:
+    """Why a row, given as its cells by role, cannot be used."""
+    return next((why for role, why in _BLANK_REASONS.items() if role in cells and is_blank(cells[role])), None)
 
 
 def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Columns | None) -> Posts:
-    with open_table(source, columns.encoding, expected=columns.names + (trained_on or Columns()).names) as table:
+    with open_table(source, columns.encoding, expected=columns.names + (trained_on or USUAL_COLUMNS).names) as table:
         chosen = choose_columns(table, columns, roles, trained_on)
         rows = [(table.origin(row), {role: row.text(index) for role, index in chosen.items()}) for row in table]
     if "target" in chosen and not columns.target and all(is_blank(cells["target"]) for _, cells in rows):
@@ -92,7 +98,7 @@ def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Co
     kept: dict[str, list[str]] = {role: [] for role in chosen}
     origins, skipped = [], []
     for origin, cells in rows:
-        reason = next((why for role, why in BLANK_REASONS.items() if role in chosen and is_blank(cells[role])), None)
+        reason = blank_reason({role: cells[role] for role in chosen})
         if reason or ("label" in names and cells == names):
             skipped.append((origin, reason or "repeated header"))
             continue
@@ -110,19 +116,19 @@ def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Co
     return Posts(kept["text"], kept.get("label"), kept.get("target"), kept.get("group"), origins, skipped, used)
 
 
-def _tidy(cell: str) -> str:
-    return " ".join(cell.translate(_INVISIBLE).split())
+def tidy(cell: str) -> str:
+    return " ".join(re.sub(f"[{_INVISIBLE}]", "", cell).split())
 
 
 def _key(cell: str) -> str:
-    text = unicodedata.normalize("NFKC", _tidy(cell)).casefold().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", tidy(cell)).casefold().replace("\u2212", "-").removesuffix(".")
     number = _WHOLE_NUMBER.fullmatch(text)
     return (number[1] or "") + number[2] if number else text.replace(" ", "")
 
 
 def _in_one_spelling(cells: list[str], preferred: Sequence[str] = ()) -> list[str]:
     spellings = {_key(cell): cell for cell in preferred}
-    for cell, _ in Counter(map(_tidy, cells)).most_common():
+    for cell, _ in Counter(map(tidy, cells)).most_common():
         spellings.setdefault(_key(cell), cell)
     respelled = {cell: spellings[_key(cell)] for cell in set(cells)}
     return [respelled[cell] for cell in cells]
@@ -133,7 +139,7 @@ def _labels(cells: list[str], origins: list[str], known: Sequence[str] | None) -
     if known is not None and (unknown := set(labels) - set(known)):
         rows = [index for index, label in enumerate(labels) if label in unknown]
         raise StanceMoEError(
-            f"{origins[rows[0]]} has the label {labels[rows[0]][:60]!r}, but the model's labels are {', '.join(known)}.\n"
+            f"{origins[rows[0]]} has the label {labels[rows[0]][:60]!r}, but the model knows {', '.join(known)}.\n"
             f"Relabel the {len(rows):,} row(s) with other labels, or name the right column with --label-column."
         )
     if len(set(labels)) > MAX_LABELS:

@@ -10,7 +10,7 @@ from ..errors import StanceMoEError
 from .decoding import open_text
 from .delimited import read_delimited
 from .frames import HUB_PREFIX, read_dataset, read_frame, read_hub, read_parquet
-from .records import read_json_document, read_json_lines
+from .records import read_json
 from .table import Table
 from .workbook import read_workbook
 
@@ -25,10 +25,16 @@ FORMATS = ".csv, .tsv, .txt, .xlsx, .jsonl, .json or .parquet"
 
 
 def local_path(source: Source) -> Path | None:
-    """The file that `source` names, if it names one."""
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and not source.startswith(HUB_PREFIX)):
-        return Path(source).expanduser()
-    return None
+    """The file that `source` names, which must exist, or None for another kind of source."""
+    if not isinstance(source, str | os.PathLike) or str(source).startswith(HUB_PREFIX):
+        return None
+    path = Path(source).expanduser()
+    if not path.is_file():
+        if path.exists():
+            raise StanceMoEError(f"{path} is not a file. Name a {FORMATS} file.")
+        hint = "" if path.suffix else " A Hub data set is written hf:NAME:CONFIG:SPLIT."
+        raise StanceMoEError(f"There is no file {path}. Check the path.{hint}")
+    return path
 
 
 @contextmanager
@@ -38,21 +44,13 @@ def open_table(source: Source, encoding: str | None = None, *, expected: Collect
     if path is None:
         yield _open_object(source)
         return
-    if not path.is_file():
-        if path.exists():
-            raise StanceMoEError(f"{path} is not a file. Name a {FORMATS} file.")
-        hint = "" if path.suffix else " A Hub data set is written hf:NAME:CONFIG:SPLIT."
-        raise StanceMoEError(f"There is no file {path}. Check the path.{hint}")
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".tab" | ".txt":
             with open_text(path, encoding) as handle:
                 yield read_delimited(handle, path.name, expected)
-        case ".jsonl" | ".ndjson":
+        case ".json" | ".jsonl" | ".ndjson":
             with open_text(path, encoding) as handle:
-                yield read_json_lines(handle, path.name)
-        case ".json":
-            with open_text(path, encoding) as handle:
-                yield read_json_document(handle, path.name, path.stat().st_size)
+                yield read_json(handle, path.name, path.stat().st_size)
         case ".xlsx" | ".xlsm":
             yield read_workbook(path, expected)
         case ".parquet":
@@ -63,8 +61,8 @@ def open_table(source: Source, encoding: str | None = None, *, expected: Collect
 
 
 def _open_object(source: Source) -> Table:
-    if isinstance(source, str):
-        return read_hub(source)
+    if isinstance(source, str | os.PathLike):
+        return read_hub(str(source))
     if isinstance(source, dict):
         raise StanceMoEError(f"Pass one table or split, not a {type(source).__name__} of {list(source)[:10]}.")
     # Told apart by their methods, so that a DataFrame does not cost an import of `datasets`.

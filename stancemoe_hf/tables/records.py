@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, TextIO
 
 from ..errors import StanceMoEError
@@ -9,19 +10,18 @@ from .decoding import rewind
 from .table import MAX_COLUMNS, MAX_UNPACKED_BYTES, Row, Table
 
 
-def read_json_lines(handle: TextIO, name: str) -> Table:
-    return _table(
-        lambda: ((n, _parse(line, name, n)) for n, line in enumerate(rewind(handle), 1) if line.strip()), name
-    )
+def read_json(handle: TextIO, name: str, size: int) -> Table:
+    """One record a line, or one document. The suffix does not tell: `datasets` writes the former as .json."""
 
+    def lines() -> Iterator[tuple[int, str]]:
+        return ((number, line) for number, line in enumerate(rewind(handle), 1) if line.strip())
 
-def read_json_document(handle: TextIO, name: str, size: int) -> Table:
+    head = [line.strip() for _, line in islice(lines(), 2)]
+    looks_like_lines = len(head) == 2 and head[0].startswith("{") and head[0].endswith("}")
+    if not head or looks_like_lines or not (name.lower().endswith(".json") or head[0].startswith("[")):
+        return _table(lambda: ((number, _parse(line, name, number)) for number, line in lines()), name)
     if size > MAX_UNPACKED_BYTES:
-        raise StanceMoEError(
-            f"{name} is past the limit of {MAX_UNPACKED_BYTES:,} bytes for JSON. Use JSON Lines (.jsonl)."
-        )
-    if handle.readline().strip().endswith("}") and any(line.strip() for line in handle):
-        return read_json_lines(handle, name)  # `datasets` writes JSON Lines under this suffix.
+        raise StanceMoEError(f"{name} is past the limit of {MAX_UNPACKED_BYTES:,} bytes. Save it as JSON Lines.")
     records = _records(_parse(rewind(handle).read(), name, 1), name)
     return _table(lambda: enumerate(records, 1), name)
 

@@ -28,6 +28,10 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def cell_too_long(origin: str) -> StanceMoEError:
+    return StanceMoEError(f"{origin} has a cell past the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it.")
+
+
 class Row(NamedTuple):
     number: int  # As a spreadsheet shows it; in formats without a header row, the first record is 1.
     values: list[Any]  # One a column, in the source's own types.
@@ -59,10 +63,7 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         for row in self.rows:
             if any(isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS for value in row.values):
-                raise StanceMoEError(
-                    f"{self.origin(row)} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, "
-                    "which is the limit. Shorten it."
-                )
+                raise cell_too_long(self.origin(row))
             yield row
 
     def origin(self, row: Row) -> str:

@@ -24,7 +24,8 @@ def read_workbook(path: Path, expected: Collection[str]) -> Table:
             )
         with CalamineWorkbook.from_path(path) as book:
             visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start is not None]
+            loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in visible]
+            sheets = [sheet for sheet in loaded if sheet.start is not None]
     except (zipfile.BadZipFile, CalamineError) as error:
         raise StanceMoEError(
             f"{path.name} is not a readable workbook ({error}). Save it again as XLSX or CSV."

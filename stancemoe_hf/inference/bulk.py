@@ -1,0 +1,170 @@
+"""Label a table of any length: check it, label it window by window, then write it out."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import StanceMoEError
+from ..tables import USUAL_COLUMNS, Columns, Source, check_output, local_path, write_table
+from ..tables.writing import SUFFIXES, distinct, in_batches
+from .answers import Answers, write_submission
+from .progress import Progress, progress_towards
+from .request import Request, Survey, Window, target_in_force
+from .team import Team, join_team
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+logger = logging.getLogger(__name__)
+
+
+def predict(
+    model: str | Path,
+    source: Source | Sequence[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    columns: Columns = USUAL_COLUMNS,
+    target: str | None = None,
+    min_precision: float | None = None,
+    precision: str = "auto",
+    submission: str | os.PathLike[str] | None = None,
+) -> "DataFrame | None":
+    """Label every row of `source`: a file, a Hub data set, a Dataset, a DataFrame or a list of posts.
+
+    The rows come back in order with predicted_label, score, score_<label>, fold_agreement and skip_reason: in the
+    file `output`, or as a DataFrame if no file is named. `submission` names a zip to write for the shared task.
+    A run towards a file goes on where a killed one stopped, and is shared between the processes of a launch.
+
+    `target` is one target for all rows. `min_precision` adds `unsure`, which is false for the rows whose score was
+    right at least that often out of fold. `precision` is the model's number format.
+    """
+    table = _as_table(source)
+    input_file = local_path(table)
+    table_file = _destination(output, input_file, SUFFIXES)
+    zip_file = _destination(submission, input_file, [".zip"])
+    if min_precision is not None and not 0 < min_precision <= 1:
+        raise StanceMoEError(f"--min-precision is {min_precision}. Give a share above 0 and up to 1, such as 0.9.")
+
+    from .predictor import Predictor  # Only now, so that a mistyped path is refused without loading torch.
+
+    predictor = Predictor(model, precision=precision)
+    answers = Answers(predictor.labels, None if min_precision is None else _threshold(model, min_precision))
+    request = Request(predictor, table, columns, target_in_force(predictor, target))
+    survey = request.survey()
+    header = answers.header(survey.columns)
+    if survey.skipped:
+        logger.warning(f"{survey.skipped:,} of {survey.rows:,} rows get no label; skip_reason says why.")
+    destination = table_file or zip_file
+    if destination is None:
+        return _as_frame(request, survey, answers, header)
+    if table_file:
+        check_output(table_file, rows=survey.rows, longest_cell=survey.longest_cell)
+
+    with join_team() as team, ExitStack() as stack:
+        progress = None
+        if team.rank == 0:
+            progress = stack.enter_context(progress_towards(destination, f"{predictor.fingerprint} {precision}"))
+        _label_windows(request, survey, team, progress)
+        if progress and table_file:
+            kinds = [*map(survey.types.get, survey.columns), *answers.types.values()]
+            types = {name: kind for name, kind in zip(distinct(header), kinds, strict=True) if kind is not None}
+            write_table(table_file, header, _answered(request, survey, answers, progress), types)
+        if progress and zip_file:
+            write_submission(zip_file, survey.columns, _answered(request, survey, answers, progress))
+    logger.info(f"Wrote {survey.rows:,} rows to {' and '.join(str(file) for file in (table_file, zip_file) if file)}.")
+    return None
+
+
+def _as_table(source: Any) -> Source:
+    if isinstance(source, list | tuple) or getattr(source, "ndim", None) == 1:
+        from pandas import DataFrame
+
+        if any(isinstance(post, dict | list | tuple | os.PathLike) for post in source):
+            raise StanceMoEError(
+                "A list must hold the posts themselves. Pass anything else as a DataFrame or one path."
+            )
+        return DataFrame({"text": source}, dtype=object)
+    return source
+
+
+def _destination(name: str | os.PathLike[str] | None, input_file: Path | None, suffixes: Sequence[str]) -> Path | None:
+    if name is None:
+        return None
+    path = Path(name).expanduser()
+    if input_file and path.exists() and path.samefile(input_file):
+        raise StanceMoEError(f"{path} is the input, and would be overwritten. Name another --output.")
+    check_output(path, suffixes=suffixes)
+    return path
+
+
+def _threshold(model: str | Path, min_precision: float) -> float:
+    from ..metrics import threshold_for_precision
+    from ..run_record import RunRecord
+
+    record = RunRecord.load(model).out_of_fold
+    confidence = record.probabilities.max(axis=1)
+    threshold = threshold_for_precision(confidence, record.predicted == record.gold, min_precision)
+    if sure := (confidence >= threshold).mean():
+        logger.info(f"Scores below {threshold:.3f} are unsure. Out of fold, {sure:.0%} of posts reached that score.")
+    else:
+        logger.warning(f"Out of fold, no score was right {min_precision:.0%} of the time, so every row is unsure.")
+    return threshold
+
+
+def _result(request: Request, window: Window) -> np.ndarray:
+    if not window.texts:
+        return np.empty((0, len(request.predictor.labels) + 1))
+    predictions = request.predictor(window.texts, window.targets)
+    return np.column_stack([predictions.probabilities, predictions.agreement]).astype(np.float64)
+
+
+def _label_windows(request: Request, survey: Survey, team: Team, progress: Progress | None) -> None:
+    """Deal the unfinished windows to the team. The first process, which alone has `progress`, saves them all."""
+    jobs, saved = zip(*team.gather((survey.digest, progress.finished() if progress else None)), strict=True)
+    if len(set(jobs)) > 1:
+        raise StanceMoEError("The processes of this run read different posts. Give every machine the same input.")
+    if team.size > 1:
+        logger.info(f"The rows are shared between {team.size} processes.")
+    finished = saved[0]
+    done = sum(len(window.rows) for window in request.windows() if window.digest in finished) if finished else 0
+    if done:
+        logger.info(f"Going on from an earlier run: {done:,} of {survey.rows:,} rows are done.")
+    waiting = (window for window in request.windows() if window.digest not in finished)
+    with tqdm(desc="Labelling", total=survey.rows, initial=done, unit=" rows", disable=team.rank > 0) as bar:
+        for deal in in_batches(waiting, team.size):
+            results = team.gather(_result(request, deal[team.rank]) if team.rank < len(deal) else None)
+            for window, result in zip(deal, results, strict=False):
+                if progress:
+                    progress.save(window.digest, result)
+                bar.update(len(window.rows))
+
+
+def _answered(request: Request, survey: Survey, answers: Answers, progress: Progress) -> Iterator[list[Any]]:
+    with tqdm(desc="Writing", total=survey.rows, unit=" rows", leave=False, delay=2) as bar:
+        for window in request.windows():
+            yield from answers.rows(window, progress.load(window.digest))
+            bar.update(len(window.rows))
+
+
+def _as_frame(request: Request, survey: Survey, answers: Answers, header: list[str]) -> "DataFrame":
+    import pandas as pd
+
+    rows: list[list[Any]] = []
+    with tqdm(desc="Labelling", total=survey.rows, unit=" rows", delay=2) as bar:
+        for window in request.windows():
+            rows += answers.rows(window, _result(request, window))
+            bar.update(len(window.rows))
+    # As objects, since pandas would turn a column of long ids into floats for one gap.
+    frame, width = pd.DataFrame(rows, columns=header, dtype=object), len(survey.columns)
+    kinds = ["boolean" if kind == "bool" else "str" if kind == "string" else kind for kind in answers.types.values()]
+    own, added = frame.iloc[:, :width], frame.iloc[:, width:].astype(dict(zip(header[width:], kinds, strict=True)))
+    if isinstance(request.source, pd.DataFrame):  # It keeps its index and its types.
+        names = [old if str(old) == new else new for old, new in zip(request.source.columns, header, strict=False)]
+        own = request.source.set_axis(names, axis=1)
+    return pd.concat([own, added.set_axis(own.index)], axis=1)

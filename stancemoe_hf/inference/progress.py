@@ -1,0 +1,46 @@
+"""Finished windows, kept beside the output until it is written."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import StanceMoEError
+from ..files import exclusive, staged
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A result is filed under its posts and its model, so other input or another model can never be given it."""
+
+    folder: Path
+    model: str
+
+    def finished(self) -> set[str]:
+        return {file.stem.removeprefix(f"{self.model}-") for file in self.folder.glob(f"{self.model}-*.npy")}
+
+    def save(self, digest: str, result: np.ndarray) -> None:
+        with staged(self._file(digest)) as scratch, scratch.open("wb") as handle:
+            np.save(handle, result)
+
+    def load(self, digest: str) -> np.ndarray:
+        if not self._file(digest).exists():
+            raise StanceMoEError("The input changed while it was being labelled. Run the same command again.")
+        return np.load(self._file(digest))
+
+    def _file(self, digest: str) -> Path:
+        return self.folder / f"{self.model}-{digest}.npy"
+
+
+@contextmanager
+def progress_towards(output: Path, settings: str) -> Iterator[Progress]:
+    """Hold the right to write `output`. The saved windows are removed only if the block ends well."""
+    folder = output.with_name(f".{output.name}.progress")
+    folder.mkdir(exist_ok=True)
+    with exclusive(folder / "lock", output):
+        yield Progress(folder, hashlib.sha256(settings.encode()).hexdigest()[:16])
+    shutil.rmtree(folder, ignore_errors=True)
