@@ -15,8 +15,10 @@ from ..errors import StanceMoEError
 
 # In the order of --help: train, predict, evaluate, push, compact, compare, explain, report, shares, demo.
 COMMANDS = (
+    "train",
     "predict",
     "evaluate",
+    "push",
 )
 
 # The libraries read these when they are imported. A user's own setting wins.
@@ -44,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        print("\nStopped. Run the same command again to go on.", file=sys.stderr)
+        print("\nStopped. Training and prediction go on if you run the same command again.", file=sys.stderr)
         return 130
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.

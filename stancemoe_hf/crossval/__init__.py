@@ -1,0 +1,1 @@
+"""Training: recipes, splits, one fold through Trainer, the fold loop and distillation."""

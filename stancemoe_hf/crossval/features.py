@@ -1,0 +1,84 @@
+"""Posts as Trainer's input, with the trunk's output computed once and kept for every fold and epoch."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ..inference.batching import batches, pad, token_budget
+from ..tables import Posts
+from .progress import progress_bar
+
+MEMORY_BOUND = 1 << 30  # bytes of trunk states for a set of posts; more than this goes to disk
+
+
+class Features:
+    """Tokenised posts. Models that share a tokenizer and a trunk can share one of these."""
+
+    def __init__(self, model: Any, posts: Posts, scratch: Path, bf16: bool = False) -> None:
+        self.encoded = dict(model.tokenizer(posts.texts, posts.targets))
+        self.pad_id = model.tokenizer.pad_token_id
+        self.lengths = np.array([len(ids) for ids in self.encoded["input_ids"]])
+        self.starts = np.concatenate([[0], self.lengths.cumsum()])
+        self.bf16 = bf16
+        self.states: Tensor | None = None  # (all tokens, hidden)
+        if model.config.frozen_layers:
+            self.states = self._run_trunk(model, scratch)
+
+    def dataset(self, rows: NDArray, labels: NDArray) -> Dataset:
+        """Those rows, with `labels` for all posts as class ids or as probabilities."""
+        return Dataset.from_dict({"row": rows, "length": self.lengths[rows], "labels": labels[rows].tolist()})
+
+    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
+        rows = [example["row"] for example in examples]
+        padded = pad({name: [column[row] for row in rows] for name, column in self.encoded.items()}, self.pad_id)
+        return self._tensors(rows, padded) | {"labels": torch.tensor([example["labels"] for example in examples])}
+
+    @torch.no_grad()
+    def logits(self, model: Any) -> NDArray:
+        logits = np.empty((len(self.lengths), model.config.num_labels))
+        for rows, batch in self.batches(model.eval().device):
+            logits[rows] = model(**batch).logits.cpu().numpy()
+        return logits
+
+    def batches(self, device: torch.device) -> Iterator[tuple[NDArray, dict[str, Tensor]]]:
+        """All posts in sorted batches. The caller's loop runs in these features' precision."""
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+            for rows, padded in batches(self.encoded, self.pad_id, token_budget(device)):
+                yield rows, {name: tensor.to(device) for name, tensor in self._tensors(rows, padded).items()}
+
+    def _tensors(self, rows: Any, padded: dict[str, NDArray]) -> dict[str, Tensor]:
+        batch = {name: torch.from_numpy(values) for name, values in padded.items()}
+        if self.states is not None:
+            own = [self.states[self.starts[row] : self.starts[row + 1]] for row in rows]
+            batch["trunk_states"] = pad_sequence(own, batch_first=True)
+        return batch
+
+    @torch.no_grad()
+    def _run_trunk(self, model: Any, scratch: Path) -> Tensor:
+        states = _allocate((int(self.starts[-1]), model.config.text_config.hidden_size), scratch)
+        with progress_bar(len(states), "Frozen layers") as bar:
+            for rows, batch in self.batches(model.eval().device):
+                for row, own in zip(rows, model.run_trunk(**batch).cpu(), strict=True):
+                    states[self.starts[row] : self.starts[row + 1]] = own[: self.lengths[row]]
+                bar.update(self.lengths[rows].sum())
+        return states
+
+
+def _allocate(shape: tuple[int, int], scratch: Path) -> Tensor:
+    if (size := 4 * shape[0] * shape[1]) <= MEMORY_BOUND:
+        return torch.empty(shape)
+    # The file has no name, so even a killed run leaves nothing. It is filled now because a full disk is an error
+    # here, but a crash in the middle of a memory map.
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for start in range(0, size, 1 << 24):
+            file.write(bytes(min(1 << 24, size - start)))
+        file.flush()
+        return torch.from_numpy(np.memmap(file, np.float32, "r+", shape=shape))

@@ -1,0 +1,140 @@
+"""The fold loop that every method shares, and the fitting of one encoder model to one fold."""
+
+import copy
+import gc
+import logging
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from transformers import set_seed
+
+from ..errors import StanceMoEError
+from ..inference.devices import has_fast_bf16, on_main, process_state
+from ..metrics import macro_f1
+from ..modeling_stancemoe import StanceMoEForSequenceClassification
+from ..run_record import FoldResult, LabelledData, RunRecord
+from ..tokenization_stancemoe import StanceMoETokenizer
+from .features import Features
+from .progress import Progress, progress_bar
+from .recipe import Recipe
+from .trainer import fit
+
+logger = logging.getLogger(__name__)
+
+PROBE_STRENGTH = 0.005  # scikit-learn's C, on standardised features
+
+
+def finished_folds(data: LabelledData, folder: Path) -> dict[int, FoldResult]:
+    files = {fold: folder / f"fold-{fold}.json" for fold in range(data.fold_count)}
+    return {fold: FoldResult.load(file) for fold, file in files.items() if file.exists()}
+
+
+def cross_validate(
+    fit_fold: Callable[[int, Progress], FoldResult],
+    data: LabelledData,
+    folder: Path,
+    finished: dict[int, FoldResult],
+    name: str = "Training",
+) -> RunRecord:
+    """Fit each fold that is not finished, keeping its result in `folder` as soon as there is one."""
+    results, gold = dict(finished), data.ids(data.posts)
+    with progress_bar(data.fold_count, name, len(results)) as bar:
+        for fold in sorted(set(range(data.fold_count)) - set(results)):
+            result = fit_fold(fold, lambda share: bar.update(len(results) + share - bar.n))
+            on_main(lambda: result.save(folder / f"fold-{fold}.json"))  # noqa: B023
+            results[fold] = result
+            bar.update(len(results) - bar.n)
+            bar.clear()
+            logger.info(
+                "Fold %d: validation F1 %.1f", fold, 100 * macro_f1(gold[data.folds == fold], result.validation_logits)
+            )
+            gc.collect()  # Trainer's objects refer to each other, and hold the optimizer's state
+    record = RunRecord(data, [results[fold] for fold in range(data.fold_count)])
+    for note in fault_notes(record):
+        logger.warning("%s", note)
+    if not record.kept:
+        raise StanceMoEError(f"{name}: every fold diverged. Lower learning_rate in the recipe, and use a new --output.")
+    return record
+
+
+def fault_notes(record: RunRecord) -> list[str]:
+    kept = "No fold did better, so it is used, but the model has not learned: train longer or on more posts."
+    return [
+        f"Fold {fold} {result.fault}. {kept if fold in record.kept else 'It is left out of the ensemble.'}"
+        for fold, result in enumerate(record.results)
+        if result.fault
+    ]
+
+
+def build_model(
+    recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer, kind: Any = StanceMoEForSequenceClassification
+) -> Any:
+    set_seed(recipe.seed)
+    names = ("frozen_share", "cue_words", "contrast_words", "experts", "contrast_as_printed")
+    model = kind.from_encoder(
+        recipe.encoder, labels, tokenizer=tokenizer, **{key: getattr(recipe, key) for key in names}
+    )
+    return model.to(process_state().device)
+
+
+def encode(model: Any, data: LabelledData, scratch: Path) -> tuple[Features, Features | None]:
+    """The training rows and the test rows. Those are scored in float32, as the stock pipeline will score them."""
+    training = Features(model, data.posts, scratch, has_fast_bf16(model.device))
+    return training, None if data.test is None else Features(model, data.test, scratch)
+
+
+class FoldFitter:
+    """Fits copies of one untrained model, which all start from the same head and share its trunk."""
+
+    def __init__(
+        self, model: Any, recipe: Recipe, data: LabelledData, features: tuple[Features, Features | None]
+    ) -> None:
+        self.model, self.recipe, self.data = model, recipe, data
+        self.features, self.test_features = features
+        self.gold = data.ids(data.posts)
+
+    def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:
+        start = time.perf_counter()
+        shared = [self.model.tokenizer, *self.model.trunk_parameters().values()]
+        model = copy.deepcopy(self.model, {id(part): part for part in shared})
+        training, validation = self.data.split(fold)
+        if self.recipe.probe_first:
+            self._probe(model.head.classifier, training)
+        rows = [self.features.dataset(part, self.gold) for part in (training, validation)]
+        result = fit(model, self.recipe, rows[0], rows[1], self.features.collate, progress, self.recipe.seed + fold)
+        result.train_seconds = time.perf_counter() - start
+        if self.test_features is not None:
+            result.test_logits = self.test_features.logits(model)
+            result.predict_seconds = time.perf_counter() - start - result.train_seconds
+        return model, result
+
+    def _probe(self, classifier: Any, rows: NDArray) -> None:
+        """Start the classifier from a logistic regression on its input, so that its noise does not undo the encoder."""
+        scaler = StandardScaler().fit(inputs := self._classifier_inputs[rows])
+        weights = np.bincount(self.gold[rows])[self.gold[rows]] ** -float(self.recipe.class_balance)
+        probe = LogisticRegression(C=PROBE_STRENGTH, max_iter=1000)
+        probe.fit(scaler.transform(inputs), self.gold[rows], weights / weights.mean())
+        line = np.column_stack(
+            [probe.coef_ / scaler.scale_, probe.intercept_ - probe.coef_ @ (scaler.mean_ / scaler.scale_)]
+        )
+        line = torch.tensor(np.vstack([-line, line]) / 2 if len(line) == 1 else line)  # two classes give one row
+        classifier.load_state_dict({"weight": line[:, :-1], "bias": line[:, -1]})
+
+    @cached_property
+    @torch.no_grad()
+    def _classifier_inputs(self) -> NDArray:
+        classifier, seen = self.model.head.classifier, []
+        inputs = np.empty((len(self.gold), classifier.in_features))
+        with classifier.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            for rows, batch in self.features.batches(self.model.device):
+                self.model(**batch)
+                inputs[rows] = seen.pop().float().cpu().numpy()
+        return inputs

@@ -1,0 +1,130 @@
+"""What a user should know, or be stopped for, before any weights load."""
+
+import logging
+import re
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from ..errors import StanceMoEError
+from ..inference.predictor import find_config
+from ..run_record import LabelledData
+from ..tables import Posts
+from ..tokenization_stancemoe import StanceMoETokenizer
+from .recipe import Recipe
+from .splits import post_keys
+
+logger = logging.getLogger(__name__)
+
+# English takes about 0.25 tokens a letter in an English vocabulary; other languages take 0.4 and more.
+FOREIGN_TOKENS_PER_LETTER = 0.37
+MULTILINGUAL_VOCABULARY = 200_000
+
+
+def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
+    find_config(recipe.encoder, "encoder")
+    stock = AutoTokenizer.from_pretrained(recipe.encoder)
+    if recipe.max_length > (limit := min(stock.model_max_length, _positions(_skeleton(recipe.encoder)))):
+        raise StanceMoEError(f"{recipe.encoder} reads at most {limit} tokens. Use --max-length {limit} or less.")
+    return StanceMoETokenizer.wrap(
+        stock,
+        recipe.max_length,
+        target=target and target.strip(),
+        needs_target=data.posts.targets is not None,
+        target_template=recipe.target_template,
+        default_prompt=_label_prompt(recipe, data.labels),
+        keep_end=recipe.keep_end,
+    )
+
+
+def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+    posts = data.posts
+    counts = ", ".join(f"{label} {count:,}" for label, count in sorted(Counter(posts.labels).items()))
+    logger.info("Training rows: %s (%s)", f"{len(posts):,}", counts)
+    if data.test is not None:
+        logger.info("Test rows: %s", f"{len(data.test):,}")
+    _report_skipped([*posts.skipped, *(data.test.skipped if data.test else [])])
+    _report_conflicts(posts)
+    targets = posts.targets or [None] * len(posts)
+    rooms = {target: tokenizer.room(tokenizer.prompt(target), recipe.max_length) for target in set(targets)}
+    cut = sum(n > rooms[target] for n, target in zip(tokenizer.count_tokens(posts.texts), targets, strict=True))
+    logger.info(
+        "Posts that will be cut to %d tokens: %s (%.0f%%)", recipe.max_length, f"{cut:,}", 100 * cut / len(posts)
+    )
+    _report_language(posts, tokenizer, recipe)
+
+
+def check_disk(recipe: Recipe, output: Path, folds_left: int) -> None:
+    encoder = _skeleton(recipe.encoder)
+    whole = 4 * encoder.num_parameters()
+    layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
+    own = layers * (1 - recipe.frozen_share) if recipe.frozen_share else whole
+    head = 4 * encoder.config.hidden_size * (5 * encoder.config.hidden_size + 2304)
+    needed = (whole - own) * (folds_left == recipe.folds) + folds_left * (own + head)
+    free = shutil.disk_usage(output).free
+    logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
+    if needed > free:
+        raise StanceMoEError(
+            f"The run needs about {needed / 1e9:.2f} GB and the disk of {output} has {free / 1e9:.2f} GB free. "
+            "Make room and run the same command again."
+        )
+
+
+def _skeleton(encoder: str) -> Any:
+    with torch.device("meta"):
+        return AutoModel.from_config(AutoConfig.from_pretrained(encoder))
+
+
+def _positions(encoder: Any) -> int:
+    # RoBERTa and its kin start counting positions after the padding token's id.
+    reserved = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+    return getattr(encoder.config, "max_position_embeddings", 1 << 30) - reserved
+
+
+def _label_prompt(recipe: Recipe, labels: list[str]) -> str | None:
+    """With no target, an entailment encoder still needs a claim to weigh. Labels that name sides supply one."""
+    sides = [label for label in labels if re.match(r"(pro|anti)[\s_-]\w", label, re.IGNORECASE)]
+    return recipe.label_template.replace("{label}", sides[0]) if recipe.label_template and sides else None
+
+
+def _report_skipped(skipped: list[tuple[str, str]]) -> None:
+    by_reason = defaultdict(list)
+    for origin, reason in skipped:
+        by_reason[reason].append(origin)
+    for reason, origins in by_reason.items():
+        logger.warning("Skipped rows, %s: %s (%s)", reason, f"{len(origins):,}", _some(origins))
+
+
+def _report_conflicts(posts: Posts) -> None:
+    rows, labels = defaultdict(list), posts.labels or []
+    for row, key in enumerate(post_keys(posts)):
+        rows[key].append(row)
+    if torn := [posts.origins[same[0]] for same in rows.values() if len({labels[row] for row in same}) > 1]:
+        logger.warning("Duplicate posts with conflicting labels, kept as they are: %d (%s)", len(torn), _some(torn))
+
+
+def _report_language(posts: Posts, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+    sample = [text[:2000] for text in posts.texts[:: max(1, len(posts) // 2000)]]
+    words = [" ".join(word for word in text.split() if word.isalpha()).lower() for text in sample]
+    letters = sum(len(text.replace(" ", "")) for text in words)
+    ids = [i for text in words for i in tokenizer.encode(text, add_special_tokens=False, verbose=False)]
+    foreign = len(ids) > FOREIGN_TOKENS_PER_LETTER * letters and len(tokenizer) < MULTILINGUAL_VOCABULARY
+    if foreign or ids.count(tokenizer.unk_token_id) > 0.05 * len(ids):
+        logger.warning(
+            "Much of this text is outside the encoder's vocabulary. If it is not English, use --recipe multilingual."
+        )
+    text = "\n".join(sample)
+    for kind, listed in (("cue", recipe.cue_words), ("contrast", recipe.contrast_words)):
+        if listed and not re.search(rf"\b({'|'.join(map(re.escape, listed))})\b", text, re.IGNORECASE):
+            logger.warning(
+                f"No {kind} word occurs in the posts, so that expert has none to use. --recipe multilingual adds "
+                f"Arabic lists; for other languages give --{kind}-words FILE."
+            )
+
+
+def _some(origins: list[str]) -> str:
+    return ", ".join(origins[:3]) + (", …" if len(origins) > 3 else "")

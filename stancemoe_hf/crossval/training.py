@@ -1,0 +1,122 @@
+"""From files of labelled posts to a model folder."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..card import model_card
+from ..configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
+from ..ensemble import checksums, save_fold, save_root
+from ..files import remove, staged
+from ..inference.devices import on_main
+from ..run_record import FoldResult, RunRecord
+from ..tables import USUAL_COLUMNS, Columns, Source
+from .folds import FoldFitter, build_model, cross_validate, encode, fault_notes, finished_folds
+from .preflight import check_disk, make_tokenizer, summarise
+from .progress import Progress
+from .recipe import Recipe, load_recipe
+from .splits import read_data
+from .workspace import claim, run_settings
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    data: Source | Sequence[Source],
+    output: str | Path,
+    *,
+    test: Source | None = None,
+    recipe: str | Path | Recipe = "default",
+    columns: Columns = USUAL_COLUMNS,
+    target: str | None = None,
+    **settings: Any,
+) -> RunRecord:
+    """Train a fold ensemble into the folder `output`. Called again after a kill, it keeps the finished folds.
+
+    Args:
+        data: files, Hub data sets, `datasets.Dataset`s or DataFrames of labelled posts, which are joined.
+        test: labelled posts that are scored and never trained on.
+        target: the one target of all posts. A target for each post comes from a column.
+        settings: any setting of a recipe, such as `encoder`, `folds` or `epochs`, to override it.
+    """
+    output, recipe = Path(output), load_recipe(recipe, **settings)
+    rows = read_data(data, test, columns, recipe, target)
+    tokenizer = make_tokenizer(recipe, rows, target)
+    summarise(rows, tokenizer, recipe)
+    with claim(output, run_settings("train", recipe, rows, target=target), rows) as folder:
+        finished = on_main(lambda: _intact(finished_folds(rows, folder), output))
+        if finished:
+            logger.info("Keeping %d finished folds of %d.", len(finished), recipe.folds)
+        if left := recipe.folds - len(finished):
+            on_main(lambda: _make_room(output, recipe, left))
+            model = build_model(recipe, rows.labels, tokenizer)
+            fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
+        saved = list(finished)
+
+        def fit_fold(fold: int, progress: Progress) -> FoldResult:
+            trained, result = fitter(fold, progress)
+            result.checksums = on_main(lambda: _save(trained, output, fold, saved))
+            saved.append(fold)
+            return result
+
+        record = cross_validate(fit_fold, rows, folder, finished)
+        on_main(lambda: _assemble(record, recipe, tokenizer, output))
+        return on_main(lambda: RunRecord.load(output))
+
+
+def training_summary(record: RunRecord, recipe: Recipe) -> dict[str, Any]:
+    """What the model and its card say of the run. Scores by target stay behind, since targets are users' text."""
+    columns = record.data.posts.columns
+    return {
+        "recipe": recipe.name,
+        "rows": len(record.data.posts),
+        "columns": {"text": columns.text, "label": columns.label, "target": columns.target},
+        "notes": fault_notes(record),
+    } | {split: {k: v for k, v in scores.items() if k != "by_target"} for split, scores in record.metrics.items()}
+
+
+def _make_room(output: Path, recipe: Recipe, folds_left: int) -> None:
+    # While folds are missing, the folder must not pass for a finished model.
+    remove(output / "config.json")
+    remove(output / "run" / "metrics.json")
+    check_disk(recipe, output, folds_left)
+
+
+def _save(model: Any, output: Path, fold: int, saved: list[int]) -> dict[str, str]:
+    with staged(folder := output / f"fold-{fold}") as scratch:
+        save_fold(model, scratch, output / f"fold-{saved[0]}" if saved else None)
+    return _checksums(folder)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    # The config is left out because the temperature is added to it once all folds are done.
+    files = sorted(file for file in folder.glob("[!.]*.*") if file.name != "config.json")
+    return dict(zip((file.name for file in files), checksums(files), strict=True))
+
+
+def _intact(finished: dict[int, FoldResult], output: Path) -> dict[int, FoldResult]:
+    intact = {}
+    for fold, result in finished.items():
+        folder = output / f"fold-{fold}"
+        if (folder / "config.json").exists() and result.checksums.items() <= _checksums(folder).items():
+            intact[fold] = result
+        else:
+            logger.warning("The checkpoint of fold %d is damaged, so it is trained again.", fold)
+    return intact
+
+
+def _assemble(record: RunRecord, recipe: Recipe, tokenizer: Any, output: Path) -> None:
+    for fold in range(recipe.folds):
+        config = StanceMoEConfig.from_pretrained(output / f"fold-{fold}")
+        config.logit_temperature = record.temperature
+        with staged(output / f"fold-{fold}" / "config.json") as scratch:
+            config.to_json_file(scratch)
+    settings = {key: value for key, value in config.to_dict().items() if key not in ("model_type", "auto_map")}
+    settings |= {"fold_weights": record.fold_weights, "training_summary": training_summary(record, recipe)}
+    ensemble = StanceMoEEnsembleConfig(**settings)
+    tokenizer.save_pretrained(output)
+    if not (output / "config.json").exists():  # a finished model's card may have been edited
+        (output / "README.md").write_text(model_card(ensemble, tokenizer), encoding="utf-8")
+    record.save_scores(output / "run")
+    save_root(ensemble, output)

@@ -1,0 +1,70 @@
+"""Claims an output folder for one run, so that running the same command again continues it and nothing else can."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..errors import StanceMoEError
+from ..files import UNFINISHED, exclusive, read_json, write_json
+from ..inference.devices import on_main
+from ..run_record import RECORD_VERSION, LabelledData
+from .recipe import Recipe
+
+LIBRARIES = ("stancemoe_hf", "torch", "transformers", "accelerate", "datasets", "scikit-learn")
+LOCK = ".lock"
+# What file managers leave in a folder that its owner thinks is empty.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
+    """All that decides a run's result."""
+    rows = [(x.texts, x.labels, x.targets, x.groups) for x in (data.posts, data.test) if x is not None]
+    return {"command": command, "data_hash": digest(rows), "recipe": asdict(recipe), **more}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+@contextmanager
+def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterator[Path]:
+    """Hold `output` for the block, and yield its record folder with the settings and the rows in it."""
+    record = output / "run"
+
+    def take() -> None:
+        _refuse_other_contents(output)
+        record.mkdir(parents=True, exist_ok=True)
+        held.enter_context(exclusive(record / LOCK, output))
+        if (record / "settings.json").exists():
+            _refuse_other_settings(output, read_json(record / "settings.json"), settings)
+        else:
+            versions = {name: version(name) for name in LIBRARIES}
+            write_json(record / "settings.json", {"format_version": RECORD_VERSION, **settings, "versions": versions})
+        # Git must not pick up the posts when someone commits the model's folder.
+        (record / ".gitignore").write_text("*\n", encoding="utf-8")
+        data.save(record)
+
+    with ExitStack() as held:
+        on_main(take)
+        yield record
+
+
+def _refuse_other_contents(output: Path) -> None:
+    if (output / "run" / "settings.json").exists():
+        return
+    ours = {"run", LOCK, f".settings.json{UNFINISHED}", *LITTER}
+    if output.is_file() or any(path.name not in ours for path in output.rglob("*")):
+        raise StanceMoEError(f"{output} already holds something else. Choose a new or empty folder for --output.")
+
+
+def _refuse_other_settings(output: Path, saved: dict[str, Any], settings: dict[str, Any]) -> None:
+    before, now = ({**x, **x.get("recipe", {}), "recipe": None, "name": None} for x in (saved, settings))
+    for key, value in now.items():
+        if before.get(key) != value:
+            change = "other data" if key.endswith("_hash") else f"{key} {before.get(key)!r:.60}, not {value!r:.60}"
+            raise StanceMoEError(f"{output} holds a run with {change}. Repeat its command, or choose another --output.")

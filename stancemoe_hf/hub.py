@@ -1,0 +1,37 @@
+"""Sharing a model folder on the Hugging Face Hub."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.errors import HFValidationError
+
+from .checkpoint import upload
+from .configuration_stancemoe import StanceMoEEnsembleConfig
+from .ensemble import verify
+from .errors import StanceMoEError
+from .inference.predictor import load_config
+
+logger = logging.getLogger(__name__)
+
+
+def push(model: str | Path, repo: str, *, public: bool = False, token: str | None = None) -> str:
+    """Upload a model folder without its run record, and return the commit's address."""
+    if not Path(model).is_dir():
+        raise StanceMoEError(f"There is no folder {model}. Name the folder that training wrote.")
+    if isinstance(config := load_config(str(model)), StanceMoEEnsembleConfig):
+        verify(model, config)
+    if not (token or get_token()):
+        raise StanceMoEError("You are not logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
+    api = HfApi(token=token)
+    try:
+        repo = api.create_repo(repo, private=not public, exist_ok=True).repo_id
+    except HFValidationError:
+        raise StanceMoEError(f"{repo!r} is not a repo name. Give one such as your-name/my-model.") from None
+    # The Hub keeps the visibility of a repo that exists already.
+    is_private = api.model_info(repo).private
+    if not public and not is_private:
+        raise StanceMoEError(f"{repo} exists and is public. Add --public to upload to it, or choose another name.")
+    if public and is_private:
+        logger.warning("%s exists and is private, and stays so. Change that in its settings on the Hub.", repo)
+    return str(upload(Path(model), repo, private=not public, token=token))

@@ -1,0 +1,40 @@
+"""Sorting posts by length and batching them by tokens, so that little work goes into padding."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Encoded = Mapping[str, Sequence[Sequence[int]]]  # what the tokenizer returns for a list of posts
+
+CPU_TOKENS, ACCELERATOR_TOKENS = 1024, 16384  # a CPU is fastest while a batch stays in its cache
+
+
+def token_budget(device: Any) -> int:
+    return CPU_TOKENS if device.type == "cpu" else ACCELERATOR_TOKENS
+
+
+def batches(encoded: Encoded, pad_id: int, budget: int) -> Iterator[tuple[NDArray, dict[str, NDArray]]]:
+    """Yield row numbers and their padded inputs, longest first, with about `budget` tokens in each batch."""
+    lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+    order = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(order):
+        longest = lengths[order[start]]
+        rows = order[start : start + max(1, budget // longest)]
+        # A few posts of very different lengths are cheaper apart, unless the batch would get too small to pay.
+        alike = np.count_nonzero(lengths[rows] >= 0.8 * longest)
+        rows = rows[: max(alike, budget // 4 // longest)]
+        yield rows, pad({name: [column[row] for row in rows] for name, column in encoded.items()}, pad_id)
+        start += len(rows)
+
+
+def pad(encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
+    lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    padded = {}
+    for name, column in encoded.items():
+        padded[name] = np.full(real.shape, pad_id if name == "input_ids" else 0, dtype=np.int64)
+        padded[name][real] = np.concatenate(column)
+    return padded

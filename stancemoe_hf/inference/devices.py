@@ -1,0 +1,62 @@
+"""This process's device, precision and share of the machine."""
+
+import ctypes
+import functools
+import os
+import platform
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import psutil
+import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list
+
+T = TypeVar("T")
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def process_state() -> Any:
+    """Join the other processes, if any. Unless told that it is on CPUs, accelerate leaves each one to work alone."""
+    state = PartialState(cpu=uses_cpu())
+    _claim_cores()
+    return state
+
+
+def uses_cpu() -> bool:
+    asked = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
+    return asked or not torch.accelerator.is_available()
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Only real instructions count: emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Do `work` in the first process while the others wait, and give each of them its result."""
+    state = process_state()
+    return broadcast_object_list([work() if state.is_main_process else None])[0]
+
+
+@functools.cache
+def _claim_cores() -> None:
+    """`accelerate launch` allows one thread unless told otherwise. Any other limit is the user's, and stands."""
+    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
+    if launched and os.environ.get("OMP_NUM_THREADS", "1") == "1":
+        cores = psutil.cpu_count(logical=False) or 1
+        if hasattr(os, "sched_getaffinity"):
+            cores = min(cores, len(os.sched_getaffinity(0)))
+        torch.set_num_threads(max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """glibc hands every large tensor back to the system, and each step then faults the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

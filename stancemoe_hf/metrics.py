@@ -1,0 +1,152 @@
+"""Scores with bootstrap intervals, and calibration."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+SCORES = ("accuracy", "precision", "recall", "f1")
+RESAMPLES = 2000
+SIDES = ({"favor", "favour", "pro"}, {"against", "con"})
+
+
+def confusion(gold: ArrayLike, predicted: ArrayLike, classes: int) -> NDArray:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    cells = np.asarray(gold, dtype=int) * classes + np.asarray(predicted, dtype=int)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+def per_class(matrix: NDArray) -> dict[str, NDArray]:
+    """Precision, recall and F1 of each class, for one confusion matrix or a stack of them."""
+    hits, true, said = np.diagonal(matrix, axis1=-2, axis2=-1), matrix.sum(-1), matrix.sum(-2)
+    return {
+        "precision": hits / np.maximum(said, 1),
+        "recall": hits / np.maximum(true, 1),
+        "f1": 2 * hits / np.maximum(true + said, 1),
+    }
+
+
+def overall(matrix: NDArray, labels: Sequence[str] = ()) -> dict[str, NDArray]:
+    """Accuracy and macro scores. As in scikit-learn, a class that is neither true nor predicted does not count."""
+    classes = per_class(matrix)
+    present = ((matrix.sum(-1) + matrix.sum(-2)) > 0).sum(-1)
+    scores = {"accuracy": np.trace(matrix, axis1=-2, axis2=-1) / matrix.sum((-2, -1))}
+    scores |= {name: values.sum(-1) / present for name, values in classes.items()}
+    sides = [[index for index, label in enumerate(labels) if label.casefold() in side] for side in SIDES]
+    if all(len(side) == 1 for side in sides):
+        scores["f_avg"] = classes["f1"][..., [side[0] for side in sides]].mean(-1)  # SemEval-2016's metric
+    return scores
+
+
+def macro_f1(gold: ArrayLike, logits: NDArray) -> float:
+    return float(overall(confusion(gold, logits.argmax(-1), logits.shape[-1]))["f1"])
+
+
+def score(
+    gold: ArrayLike, predicted: ArrayLike, labels: Sequence[str], targets: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """Every score from 0 to 1, as plain JSON values. `intervals` hold 95% of a bootstrap over the rows."""
+    gold, predicted = np.asarray(gold), np.asarray(predicted)
+    matrix = confusion(gold, predicted, len(labels))
+    # Drawing rows with replacement is drawing the matrix's cells, which costs the same for any number of rows.
+    draws = np.random.default_rng(0).multinomial(len(gold), matrix.ravel() / len(gold), RESAMPLES)
+    draws = draws.reshape(-1, *matrix.shape)
+    classes, class_draws = per_class(matrix), per_class(draws)
+    result: dict[str, Any] = {name: float(value) for name, value in overall(matrix, labels).items()}
+    result["rows"] = len(gold)
+    result["intervals"] = {name: interval(values) for name, values in overall(draws, labels).items()}
+    result["per_class"] = {
+        label: {name: float(values[index]) for name, values in classes.items()}
+        | {"support": int(matrix[index].sum())}
+        | {"intervals": {name: interval(values[:, index]) for name, values in class_draws.items()}}
+        for index, label in enumerate(labels)
+    }
+    result["confusion"] = matrix.tolist()
+    if targets is not None:
+        rows: dict[str, list[int]] = {}
+        for row, target in enumerate(targets):
+            rows.setdefault(target, []).append(row)
+        result["by_target"] = {
+            target: {"rows": len(own)}
+            | {name: float(x) for name, x in overall(confusion(gold[own], predicted[own], len(labels)), labels).items()}
+            for target, own in sorted(rows.items())
+        }
+    return result
+
+
+def interval(draws: NDArray) -> list[float]:
+    return np.quantile(draws, [0.025, 0.975]).tolist()
+
+
+def describe(scores: dict[str, Any]) -> str:
+    """The result of `score` as tables for a terminal, in percent."""
+
+    def cell(row: dict[str, Any], name: str) -> str:
+        bounds = row.get("intervals", {}).get(name)
+        return f"{100 * row[name]:.1f}" + (f" [{100 * bounds[0]:.1f}, {100 * bounds[1]:.1f}]" if bounds else "")
+
+    def table(title: str, rows: dict[str, Any], count: str, names: Sequence[str]) -> str:
+        body = [[key, str(row[count]), *(cell(row, name) for name in names)] for key, row in rows.items()]
+        return align([[title, "rows", *names], *body])
+
+    names, labels = list(scores["intervals"]), list(scores["per_class"])
+    tables = [
+        table("[95% interval]", {"overall (macro)": scores}, "rows", names),
+        table("label", scores["per_class"], "support", SCORES[1:]),
+        align(
+            [
+                ["true \\ predicted", *labels],
+                *([x, *map(str, r)] for x, r in zip(labels, scores["confusion"], strict=True)),
+            ]
+        ),
+    ]
+    if "by_target" in scores:
+        tables.append(table("target", scores["by_target"], "rows", names))
+    return "\n\n".join(tables)
+
+
+def align(rows: Sequence[Sequence[str]]) -> str:
+    """Columns for a terminal: the first to the left, the others to the right. Control characters become spaces."""
+    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    )
+
+
+def fit_temperature(gold: NDArray, logits: NDArray) -> float:
+    """The divisor of the logits that makes the true labels most likely. It changes no label."""
+    # Platt's smoothing: n rows without an error justify a confidence of about 1 - 1/n, not of 1.
+    doubt = 1 / (len(gold) + 2)
+
+    def loss(log_temperature: float) -> float:
+        log_probabilities = log_softmax(logits / np.exp(log_temperature), axis=1)
+        return -(1 - doubt) * log_probabilities[np.arange(len(gold)), gold].mean() - doubt * log_probabilities.mean()
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))
+
+
+def reliability(gold: NDArray, probabilities: NDArray, bins: int = 10) -> tuple[NDArray, NDArray, NDArray]:
+    """The count, mean top score and accuracy of the rows in each occupied bin of equal width."""
+    confidence, correct = probabilities.max(1), probabilities.argmax(1) == gold
+    index = np.minimum((confidence * bins).astype(int), bins - 1)
+    counts, confidences, hits = (np.bincount(index, weights, bins) for weights in (None, confidence, correct))
+    used = counts > 0
+    return counts[used], confidences[used] / counts[used], hits[used] / counts[used]
+
+
+def calibration_error(gold: NDArray, probabilities: NDArray) -> float:
+    counts, confidence, accuracy = reliability(gold, probabilities)
+    return float(np.average(np.abs(confidence - accuracy), weights=counts))
+
+
+def threshold_for_precision(confidence: NDArray, correct: NDArray, precision: float) -> float:
+    """The lowest score at and above which that share of the labels was right; infinity if there is none."""
+    order = np.argsort(-confidence, kind="stable")
+    ranked = confidence[order]
+    reached = np.cumsum(correct[order]) / np.arange(1, len(order) + 1) >= precision
+    reached &= np.append(ranked[1:] < ranked[:-1], True)  # a threshold cannot part rows with equal scores
+    return float(ranked[reached][-1]) if reached.any() else float("inf")

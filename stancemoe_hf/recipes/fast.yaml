@@ -1,0 +1,2 @@
+base: default
+encoder: sentence-transformers/all-MiniLM-L6-v2

@@ -1,0 +1,143 @@
+"""The encoder's tokenizer, made to cut long posts and add the target by itself, as the stock pipeline does neither."""
+
+import copy
+import threading
+from typing import Any
+
+from transformers import BatchEncoding, TokenizersBackend
+
+from .errors import StanceMoEError
+
+CHARACTERS_PER_TOKEN = 32  # far above any real text; what lies beyond it is never tokenised
+MIN_POST_TOKENS = 4
+
+# The backend keeps its truncation and padding as state, which one thread would change under another.
+_LOCK = threading.RLock()
+
+
+class StanceMoETokenizer(TokenizersBackend):
+    """Its settings live in `init_kwargs`: a class with its own `__init__` is not loaded from tokenizer.json whole."""
+
+    _auto_class = "AutoTokenizer"
+
+    @classmethod
+    def wrap(
+        cls,
+        tokenizer: Any,
+        max_length: int,
+        *,
+        target: str | None = None,
+        needs_target: bool | None = None,
+        target_template: str = "{target}",
+        default_prompt: str | None = None,
+        keep_end: float = 0.0,
+    ) -> "StanceMoETokenizer":
+        """Build on an encoder's tokenizer.
+
+        Args:
+            target: the one target of every post.
+            needs_target: whether each post must bring its own target. None accepts posts with and without.
+            target_template: the second segment, made from a target.
+            default_prompt: the second segment when there is no target.
+            keep_end: the share of a long post's tokens that are taken from its end.
+        """
+        backend = copy.deepcopy(tokenizer.backend_tokenizer)
+        backend.no_truncation()
+        backend.no_padding()
+        return cls(
+            tokenizer_object=backend,
+            model_max_length=max_length,
+            model_input_names=list(tokenizer.model_input_names),
+            padding_side="right",
+            split_special_tokens=True,  # "[SEP]" in a post is text
+            fixed_target=target,
+            needs_target=False if target else needs_target,
+            target_template=target_template,
+            default_prompt=default_prompt,
+            keep_end=keep_end,
+            **tokenizer.special_tokens_map,
+        )
+
+    def __call__(self, text: Any = None, text_pair: Any = None, *, target: Any = None, **kwargs: Any) -> BatchEncoding:
+        """Tokenise a post or a list of posts. `text_pair` (or `target`) is one target, or one for each post."""
+        single = isinstance(text, str)
+        posts = [text] if single else text
+        if posts is None or not all(isinstance(post, str) for post in posts):
+            raise StanceMoEError("Each post must be a string. Replace missing values with an empty string.")
+        targets = target if text_pair is None else text_pair
+        if targets is None or isinstance(targets, str):
+            targets = [targets] * len(posts)
+        prompts = [self.prompt(target) for target in targets]
+        if len(prompts) != len(posts) or 0 < prompts.count(None) < len(prompts):
+            raise StanceMoEError("Give one target for each post.")
+        with _LOCK:
+            if kwargs.get("truncation") is not False:
+                length = min(kwargs.get("max_length") or self.model_max_length, self.model_max_length)
+                rooms = {prompt: self.room(prompt, length) for prompt in set(prompts)}
+                posts = self._shorten(posts, [rooms[prompt] for prompt in prompts])
+                kwargs |= {"truncation": "only_first", "max_length": length}
+            if single:
+                return super().__call__(posts[0], prompts[0], **kwargs)
+            return super().__call__(list(posts), None if None in prompts else prompts, **kwargs)
+
+    def prompt(self, target: str | None) -> str | None:
+        """The second segment for a target."""
+        settings = self.init_kwargs
+        fixed, needed = settings.get("fixed_target"), settings.get("needs_target")
+        target = _encodable(target or "").strip()
+        if needed and not target:
+            raise StanceMoEError('This model needs a target with each post: pass {"text": post, "text_pair": target}.')
+        if needed is False and target and target.casefold() != (fixed or "").casefold():
+            trained = f"for the one target {fixed!r}" if fixed else "without targets"
+            raise StanceMoEError(
+                f"This model was trained {trained}, so it cannot judge {target[:80]!r}. Pass the post alone."
+            )
+        if target := fixed or target:
+            return settings["target_template"].replace("{target}", target)
+        return settings.get("default_prompt")
+
+    def room(self, prompt: str | None, length: int) -> int:
+        """How many tokens of a post fit beside a second segment."""
+        taken = self.count_tokens([prompt])[0] if prompt else 0
+        room = length - taken - self.num_special_tokens_to_add(pair=bool(prompt))
+        if room < MIN_POST_TOKENS:
+            raise StanceMoEError(
+                f"A length of {length} tokens leaves no room for a post beside a target of {taken}. "
+                "Shorten the target, or train with a larger --max-length."
+            )
+        return room
+
+    def count_tokens(self, texts: list[str]) -> list[int]:
+        return [len(encoding) for encoding in self._encode_whole([self._clip(text) for text in texts])]
+
+    def _shorten(self, posts: Any, rooms: list[int]) -> list[str]:
+        """Take the middle out of posts that do not fit. With nothing to keep of the end, truncation is enough."""
+        posts = [self._clip(post) for post in posts]
+        if not (share := self.init_kwargs.get("keep_end")):
+            return posts
+        long = [row for row, post in enumerate(posts) if len(post.encode()) >= rooms[row]]
+        for row, encoding in zip(long, self._encode_whole([posts[row] for row in long]), strict=True):
+            if len(encoding) > rooms[row]:
+                offsets, tail = encoding.offsets, max(1, int(rooms[row] * share))
+                # Two tokens are spared, since a word that is cut may split into more pieces.
+                head = max(0, rooms[row] - tail - 2)
+                posts[row] = f"{posts[row][: offsets[head][0]].rstrip()} {posts[row][offsets[-tail][0] :].lstrip()}"
+        return posts
+
+    def _clip(self, text: str) -> str:
+        limit = self.model_max_length * CHARACTERS_PER_TOKEN
+        if len(text) > 2 * limit:
+            text = text.strip()
+            text = f"{text[:limit]} {text[max(limit, len(text) - limit) :]}"
+        return _encodable(text)
+
+    def _encode_whole(self, texts: list[str]) -> list[Any]:
+        with _LOCK:
+            self.backend_tokenizer.no_truncation()
+            self.backend_tokenizer.no_padding()
+            return self.backend_tokenizer.encode_batch(texts, add_special_tokens=False)
+
+
+def _encodable(text: str) -> str:
+    """Half an emoji, as a cut tweet leaves it, is a lone surrogate that the backend refuses."""
+    return text.encode(errors="replace").decode()
