@@ -11,7 +11,9 @@ SOURCE_HELP = "a CSV, TSV, TXT, XLSX, JSON Lines, JSON or Parquet file, or a Hub
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """Add MODEL and --precision, for a command that runs a trained model."""
     parser.add_argument("model", metavar="MODEL", help="a model's folder, or its name on the Hub")
-    parser.add_argument("--precision", metavar="NAME", default="auto", help="the model's number format (default: auto)")
+    parser.add_argument(
+        "--precision", metavar="NAME", default="auto", help="fp32, bf16, int8 or auto, the fastest that works here"
+    )
 
 
 def add_column_options(

@@ -47,7 +47,7 @@ class Answers:
         return own + renamed
 
     def rows(self, window: Window, result: np.ndarray) -> Iterator[list[Any]]:
-        """The window's rows with their answers. `result` has a row a post: its probabilities, then its agreement."""
+        """The window's rows with their answers."""
         answers = zip(result[:, :-1].argmax(axis=1), result.tolist(), result.round(DIGITS).tolist(), strict=True)
         nothing = [None] * (len(self.types) - 1)
         for row, reason in zip(window.rows, window.reasons, strict=True):

@@ -3,20 +3,17 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ..errors import StanceMoEError
 from ..tables import USUAL_COLUMNS, Columns, Source, check_output, local_path, write_table
-from ..tables.writing import SUFFIXES, distinct, in_batches
+from ..tables.writing import SUFFIXES, distinct
 from .answers import Answers, write_submission
 from .progress import Progress, progress_towards
-from .request import Request, Survey, Window, target_in_force
-from .team import Team, join_team
+from .request import Request, Survey, target_in_force
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -51,7 +48,10 @@ def predict(
     if min_precision is not None and not 0 < min_precision <= 1:
         raise StanceMoEError(f"--min-precision is {min_precision}. Give a share above 0 and up to 1, such as 0.9.")
 
-    from .predictor import Predictor  # Only now, so that a mistyped path is refused without loading torch.
+    # Only now, so that a mistyped path is refused without the wait for torch.
+    from .dealing import label_windows
+    from .devices import process_state
+    from .predictor import Predictor
 
     predictor = Predictor(model, precision=precision)
     answers = Answers(predictor.labels, None if min_precision is None else _threshold(model, min_precision))
@@ -66,16 +66,16 @@ def predict(
     if table_file:
         check_output(table_file, rows=survey.rows, longest_cell=survey.longest_cell)
 
-    with join_team() as team, ExitStack() as stack:
-        progress = None
-        if team.rank == 0:
-            progress = stack.enter_context(progress_towards(destination, f"{predictor.fingerprint} {precision}"))
-        _label_windows(request, survey, team, progress)
-        if progress and table_file:
+    if process_state().process_index > 0:
+        label_windows(request, survey, None)
+        return None
+    with progress_towards(destination, predictor.fingerprint) as progress:
+        label_windows(request, survey, progress)
+        if table_file:
             kinds = [*map(survey.types.get, survey.columns), *answers.types.values()]
             types = {name: kind for name, kind in zip(distinct(header), kinds, strict=True) if kind is not None}
             write_table(table_file, header, _answered(request, survey, answers, progress), types)
-        if progress and zip_file:
+        if zip_file:
             write_submission(zip_file, survey.columns, _answered(request, survey, answers, progress))
     logger.info(f"Wrote {survey.rows:,} rows to {' and '.join(str(file) for file in (table_file, zip_file) if file)}.")
     return None
@@ -117,34 +117,6 @@ def _threshold(model: str | Path, min_precision: float) -> float:
     return threshold
 
 
-def _result(request: Request, window: Window) -> np.ndarray:
-    if not window.texts:
-        return np.empty((0, len(request.predictor.labels) + 1))
-    predictions = request.predictor(window.texts, window.targets)
-    return np.column_stack([predictions.probabilities, predictions.agreement]).astype(np.float64)
-
-
-def _label_windows(request: Request, survey: Survey, team: Team, progress: Progress | None) -> None:
-    """Deal the unfinished windows to the team. The first process, which alone has `progress`, saves them all."""
-    jobs, saved = zip(*team.gather((survey.digest, progress.finished() if progress else None)), strict=True)
-    if len(set(jobs)) > 1:
-        raise StanceMoEError("The processes of this run read different posts. Give every machine the same input.")
-    if team.size > 1:
-        logger.info(f"The rows are shared between {team.size} processes.")
-    finished = saved[0]
-    done = sum(len(window.rows) for window in request.windows() if window.digest in finished) if finished else 0
-    if done:
-        logger.info(f"Going on from an earlier run: {done:,} of {survey.rows:,} rows are done.")
-    waiting = (window for window in request.windows() if window.digest not in finished)
-    with tqdm(desc="Labelling", total=survey.rows, initial=done, unit=" rows", disable=team.rank > 0) as bar:
-        for deal in in_batches(waiting, team.size):
-            results = team.gather(_result(request, deal[team.rank]) if team.rank < len(deal) else None)
-            for window, result in zip(deal, results, strict=False):
-                if progress:
-                    progress.save(window.digest, result)
-                bar.update(len(window.rows))
-
-
 def _answered(request: Request, survey: Survey, answers: Answers, progress: Progress) -> Iterator[list[Any]]:
     with tqdm(desc="Writing", total=survey.rows, unit=" rows", leave=False, delay=2) as bar:
         for window in request.windows():
@@ -158,7 +130,7 @@ def _as_frame(request: Request, survey: Survey, answers: Answers, header: list[s
     rows: list[list[Any]] = []
     with tqdm(desc="Labelling", total=survey.rows, unit=" rows", delay=2) as bar:
         for window in request.windows():
-            rows += answers.rows(window, _result(request, window))
+            rows += answers.rows(window, request.result(window))
             bar.update(len(window.rows))
     # As objects, since pandas would turn a column of long ids into floats for one gap.
     frame, width = pd.DataFrame(rows, columns=header, dtype=object), len(survey.columns)

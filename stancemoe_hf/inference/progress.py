@@ -1,6 +1,5 @@
 """Finished windows, kept beside the output until it is written."""
 
-import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,10 +36,10 @@ class Progress:
 
 
 @contextmanager
-def progress_towards(output: Path, settings: str) -> Iterator[Progress]:
+def progress_towards(output: Path, fingerprint: str) -> Iterator[Progress]:
     """Hold the right to write `output`. The saved windows are removed only if the block ends well."""
     folder = output.with_name(f".{output.name}.progress")
     folder.mkdir(exist_ok=True)
     with exclusive(folder / "lock", output):
-        yield Progress(folder, hashlib.sha256(settings.encode()).hexdigest()[:16])
+        yield Progress(folder, fingerprint[:16])
     shutil.rmtree(folder, ignore_errors=True)

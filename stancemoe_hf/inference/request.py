@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..errors import StanceMoEError
 from ..tables import Columns, Row, Source, Table, choose_columns, describe_choice, open_table
 from ..tables.posts import blank_reason, is_blank, tidy
@@ -88,6 +90,13 @@ class Request:
     def windows(self) -> Iterator[Window]:
         with self._open() as (table, chosen):
             yield from self._windows(table, chosen)
+
+    def result(self, window: Window) -> np.ndarray:
+        """A row for each of the window's posts: its probabilities, then the share of the folds that agree."""
+        if not window.texts:
+            return np.empty((0, len(self.predictor.labels) + 1))
+        predictions = self.predictor(window.texts, window.targets)
+        return np.column_stack([predictions.probabilities, predictions.agreement])
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Table, dict[str, int]]]:

@@ -39,6 +39,7 @@ def read_delimited(handle: TextIO, name: str, expected: Collection[str]) -> Tabl
         _split(next(lines), separator) if raw else next(csv.reader(lines, delimiter=separator, skipinitialspace=padded))
     )
     notices = [f"{name}: the header is on line {start + 1}; the lines above it are left out."] if start else []
+    records: Iterator[list[str]]
     if raw:
         records = (_split(line, separator) for line in lines)
     else:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..errors import StanceMoEError
 from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice
@@ -14,6 +15,7 @@ from .table import MAX_LABELS
 
 logger = logging.getLogger(__name__)
 
+_BY_ROW = ("texts", "labels", "targets", "groups", "origins")
 _BLANK_REASONS = {"text": "blank post", "label": "blank label", "target": "blank target"}
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _VISIBLE = re.compile(rf"[^\s{_INVISIBLE}]")
@@ -35,8 +37,9 @@ class Posts:
 
     def take(self, indices: Iterable[int]) -> "Posts":
         rows = [int(index) for index in indices]
-        lists = {name: getattr(self, name) for name in ("texts", "labels", "targets", "groups", "origins")}
-        return replace(self, **{name: [cells[i] for i in rows] for name, cells in lists.items() if cells is not None})
+        present = [name for name in _BY_ROW if getattr(self, name) is not None]
+        taken: dict[str, Any] = {name: [getattr(self, name)[row] for row in rows] for name in present}
+        return replace(self, **taken)
 
 
 def read_posts(
@@ -65,7 +68,7 @@ def read_posts(
                 f"{having.origins[0]} has a target, but {lacking.origins[0]} has none. "
                 "Give every file a target column, or give all rows one target with --target."
             )
-        for name in ("texts", "labels", "targets", "groups", "origins", "skipped"):
+        for name in (*_BY_ROW, "skipped"):
             if getattr(posts, name) is not None:
                 getattr(posts, name).extend(getattr(other, name))
     if posts.labels is not None:
