@@ -9,11 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 from transformers import set_seed
 
 from ..errors import StanceMoEError
@@ -23,13 +19,12 @@ from ..modeling_stancemoe import StanceMoEForSequenceClassification
 from ..run_record import FoldResult, LabelledData, RunRecord
 from ..tokenization_stancemoe import StanceMoETokenizer
 from .features import Features
+from .probe import classifier_inputs, fit_probe
 from .progress import Progress, progress_bar
 from .recipe import Recipe
 from .trainer import fit
 
 logger = logging.getLogger(__name__)
-
-PROBE_STRENGTH = 0.005  # scikit-learn's C, on standardised features
 
 
 def finished_folds(data: LabelledData, folder: Path) -> dict[int, FoldResult]:
@@ -107,7 +102,8 @@ class FoldFitter:
         model = copy.deepcopy(self.model, {id(part): part for part in shared})
         training, validation = self.data.split(fold)
         if self.recipe.probe_first:
-            self._probe(model.head.classifier, training)
+            probe = fit_probe(self._probe_inputs[training], self.gold[training], self.recipe.class_balance)
+            model.head.classifier.load_state_dict(probe)
         rows = [self.features.dataset(part, self.gold) for part in (training, validation)]
         result = fit(model, self.recipe, rows[0], rows[1], self.features.collate, progress, self.recipe.seed + fold)
         result.train_seconds = time.perf_counter() - start
@@ -116,25 +112,6 @@ class FoldFitter:
             result.predict_seconds = time.perf_counter() - start - result.train_seconds
         return model, result
 
-    def _probe(self, classifier: Any, rows: NDArray) -> None:
-        """Start the classifier from a logistic regression on its input, so that its noise does not undo the encoder."""
-        scaler = StandardScaler().fit(inputs := self._classifier_inputs[rows])
-        weights = np.bincount(self.gold[rows])[self.gold[rows]] ** -float(self.recipe.class_balance)
-        probe = LogisticRegression(C=PROBE_STRENGTH, max_iter=1000)
-        probe.fit(scaler.transform(inputs), self.gold[rows], weights / weights.mean())
-        line = np.column_stack(
-            [probe.coef_ / scaler.scale_, probe.intercept_ - probe.coef_ @ (scaler.mean_ / scaler.scale_)]
-        )
-        line = torch.tensor(np.vstack([-line, line]) / 2 if len(line) == 1 else line)  # two classes give one row
-        classifier.load_state_dict({"weight": line[:, :-1], "bias": line[:, -1]})
-
     @cached_property
-    @torch.no_grad()
-    def _classifier_inputs(self) -> NDArray:
-        classifier, seen = self.model.head.classifier, []
-        inputs = np.empty((len(self.gold), classifier.in_features))
-        with classifier.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
-            for rows, batch in self.features.batches(self.model.device):
-                self.model(**batch)
-                inputs[rows] = seen.pop().float().cpu().numpy()
-        return inputs
+    def _probe_inputs(self) -> NDArray:
+        return classifier_inputs(self.model, self.features)

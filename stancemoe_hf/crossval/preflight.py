@@ -36,7 +36,7 @@ def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> St
         target=target and target.strip(),
         needs_target=data.posts.targets is not None,
         target_template=recipe.target_template,
-        default_prompt=_label_prompt(recipe, data.labels),
+        default_prompt=_default_prompt(recipe, data.labels),
         keep_end=recipe.keep_end,
     )
 
@@ -85,10 +85,12 @@ def _positions(encoder: Any) -> int:
     return getattr(encoder.config, "max_position_embeddings", 1 << 30) - reserved
 
 
-def _label_prompt(recipe: Recipe, labels: list[str]) -> str | None:
-    """With no target, an entailment encoder still needs a claim to weigh. Labels that name sides supply one."""
-    sides = [label for label in labels if re.match(r"(pro|anti)[\s_-]\w", label, re.IGNORECASE)]
-    return recipe.label_template.replace("{label}", sides[0]) if recipe.label_template and sides else None
+def _default_prompt(recipe: Recipe, labels: list[str]) -> str | None:
+    """With no target, an entailment encoder still needs a claim to weigh. A label such as Pro-Ferry supplies one."""
+    sides = [match[1] for label in labels if (match := re.fullmatch(r"(?i)(?:pro|anti)[\s_-]+(\w.*)", label))]
+    if recipe.target_from_labels and sides:
+        return recipe.target_template.replace("{target}", sides[0])
+    return recipe.default_prompt
 
 
 def _report_skipped(skipped: list[tuple[str, str]]) -> None:

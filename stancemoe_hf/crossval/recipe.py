@@ -49,7 +49,8 @@ class Recipe:
     class_balance: float = 0.0
     keep_end: float = 0.0
     target_template: str = "{target}"
-    label_template: str | None = None
+    target_from_labels: bool = False
+    default_prompt: str | None = None
     cue_words: list[str] = field(default_factory=lambda: list(CUE_WORDS["english"]))
     contrast_words: list[str] = field(default_factory=lambda: list(CONTRAST_WORDS["english"]))
     experts: list[str] = field(default_factory=lambda: list(EXPERTS))

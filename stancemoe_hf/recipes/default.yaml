@@ -1,6 +1,6 @@
 encoder: MoritzLaurer/deberta-v3-base-zeroshot-v2.0
 target_template: "The author supports {target}."
-label_template: "The author is {label}."
+target_from_labels: true
 frozen_share: 0.67
 folds: 5
 epochs: 3

@@ -1,0 +1,97 @@
+"""Compares recipe settings on rows held out of a training file. It never reads a test file.
+
+    python training/tune.py DATA --rows 1500 "{frozen_share: 0.5}" "{frozen_share: 0.75}" >> training/results/tuning.jsonl
+
+Each variation changes --recipe and prints one line of JSON. It trains the first of three folds or, with --probe, only
+fits a linear probe on the untrained model in each of five folds, which costs one pass over the posts.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.metrics import log_loss
+
+from stancemoe_hf import metrics
+from stancemoe_hf.crossval.folds import FoldFitter, build_model, encode
+from stancemoe_hf.crossval.preflight import make_tokenizer
+from stancemoe_hf.crossval.probe import classifier_inputs, fit_probe
+from stancemoe_hf.crossval.recipe import load_recipe
+from stancemoe_hf.crossval.splits import assign_folds
+from stancemoe_hf.run_record import LabelledData
+from stancemoe_hf.tables import read_posts
+
+ENCODING = (
+    "encoder",
+    "max_length",
+    "keep_end",
+    "frozen_share",
+    "target_template",
+    "target_from_labels",
+    "default_prompt",
+)
+TRAINING = (
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "head_learning_rate",
+    "label_smoothing",
+    "class_balance",
+    "probe_first",
+)
+
+
+def judge(gold: NDArray, logits: NDArray) -> dict[str, Any]:
+    """Log loss after calibration moves with F1 and is less noisy."""
+    probabilities = softmax(logits / metrics.fit_temperature(gold, logits), axis=1)
+    return {
+        "judged_on": len(gold),
+        "f1": round(metrics.macro_f1(gold, logits), 3),
+        "log_loss": round(log_loss(gold, probabilities), 3),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("variations", nargs="+", type=yaml.safe_load)
+    parser.add_argument("--recipe", default="default")
+    parser.add_argument("--target")
+    parser.add_argument("--rows", type=int, help="use a random sample of this size")
+    parser.add_argument("--probe", action="store_true")
+    args = parser.parse_args()
+    posts = read_posts(args.data, with_targets=args.target is None)
+    posts = posts.take(np.random.default_rng(0).permutation(len(posts))[: args.rows])
+    data = LabelledData(sorted(set(posts.labels)), posts, assign_folds(posts, 5 if args.probe else 3, 0))
+    gold, encoded_as = data.ids(posts), None
+    for variation in args.variations:
+        recipe = load_recipe(args.recipe, **variation)
+        settings = {name: getattr(recipe, name) for name in ENCODING}
+        if settings != encoded_as:
+            model = build_model(recipe, data.labels, make_tokenizer(recipe, data, args.target))
+            fitter = FoldFitter(model, recipe, data, encode(model, data, Path(tempfile.gettempdir())))
+            encoded_as = dict(settings)
+        if args.probe:
+            inputs, logits = classifier_inputs(model, fitter.features), np.empty((len(gold), len(data.labels)))
+            for training, validation in map(data.split, range(data.fold_count)):
+                line = fit_probe(inputs[training], gold[training], recipe.class_balance)
+                logits[validation] = inputs[validation] @ line["weight"].numpy().T + line["bias"].numpy()
+            scores = {"method": "probe"} | judge(gold, logits)
+        else:
+            fitter.recipe = recipe
+            result = fitter(0, lambda _: None)[1]
+            settings |= {name: getattr(recipe, name) for name in TRAINING}
+            scores = {"method": "one fold"} | judge(gold[data.folds == 0], result.validation_logits)
+            scores["f1_by_epoch"] = [round(epoch["eval_f1"], 3) for epoch in result.history]
+        source = {"data": "/".join(args.data.parts[-2:]), "rows": len(posts), "target": args.target}
+        print(json.dumps(source | settings | scores), flush=True)
+
+
+if __name__ == "__main__":
+    main()
