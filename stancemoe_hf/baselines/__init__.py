@@ -1,0 +1,1 @@
+"""The study: baselines, ablations, statistics and tables."""
