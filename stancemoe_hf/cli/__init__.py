@@ -36,8 +36,7 @@ NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for name, value in QUIET_LIBRARIES.items():
-        os.environ.setdefault(name, value)
+    _quiet_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal or pipe may not take every letter of a label.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -58,6 +57,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"stancemoe: {message}", file=sys.stderr)
         return 1
     return 0
+
+
+def _quiet_libraries() -> None:
+    unset = {name: value for name, value in QUIET_LIBRARIES.items() if name not in os.environ}
+    os.environ.update(unset)
+    if "transformers" not in sys.modules:
+        return
+    # Under `python -m` and train.py, importing the package has loaded them already.
+    from huggingface_hub import constants
+    from transformers.utils import logging as transformers_logging
+
+    if "HF_HUB_DISABLE_TELEMETRY" in unset:
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+    if "HF_HUB_DISABLE_PROGRESS_BARS" in unset:
+        transformers_logging.disable_progress_bar()
+    if "TRANSFORMERS_VERBOSITY" in unset:
+        transformers_logging.set_verbosity_error()
 
 
 class _Parser(argparse.ArgumentParser):

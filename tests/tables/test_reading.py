@@ -110,6 +110,10 @@ def test_one_column_keeps_its_commas(file):
     ]  # fmt: skip
 
 
+def test_one_column_under_a_title(file):
+    assert read(file("Export\n\ntext\nHi, there\nyo\n")) == [["text"], ["Hi, there"], ["yo"]]
+
+
 def test_a_data_row_is_not_taken_for_the_header(file):
     assert read(file("id,kind,words\n1,post,hello\n"))[0] == ["id", "kind", "words"]
 
