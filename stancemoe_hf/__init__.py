@@ -20,6 +20,10 @@ _EXPORTS = {
     "predict": "inference.bulk",
     "evaluate": "inference.evaluation",
     "compact": "crossval.distillation",
+    "explain": "inference.explanation",
+    "shares": "reports.corpus",
+    "report": "reports.page",
+    "suspect_labels": "reports.review",
     "push": "hub",
 }
 __all__ = list(_EXPORTS)

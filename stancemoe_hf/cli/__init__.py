@@ -19,6 +19,10 @@ COMMANDS = (
     "predict",
     "evaluate",
     "push",
+    "compact",
+    "explain",
+    "report",
+    "shares",
 )
 
 # The libraries read these when they are imported. A user's own setting wins.

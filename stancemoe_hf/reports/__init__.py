@@ -1,0 +1,1 @@
+"""What a run record can answer: corrected shares, suspect labels and the report."""
