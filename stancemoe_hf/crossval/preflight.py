@@ -41,7 +41,7 @@ def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> St
     )
 
 
-def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+def summarise_rows(data: LabelledData) -> None:
     posts = data.posts
     counts = ", ".join(f"{label} {count:,}" for label, count in sorted(Counter(posts.labels).items()))
     logger.info("Training rows: %s (%s)", f"{len(posts):,}", counts)
@@ -49,6 +49,11 @@ def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe)
         logger.info("Test rows: %s", f"{len(data.test):,}")
     _report_skipped([*posts.skipped, *(data.test.skipped if data.test else [])])
     _report_conflicts(posts)
+
+
+def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+    summarise_rows(data)
+    posts = data.posts
     targets = posts.targets or [None] * len(posts)
     rooms = {target: tokenizer.room(tokenizer.prompt(target), recipe.max_length) for target in set(targets)}
     cut = sum(n > rooms[target] for n, target in zip(tokenizer.count_tokens(posts.texts), targets, strict=True))
