@@ -33,7 +33,7 @@ def study_shares(args: argparse.Namespace, random: np.random.Generator) -> dict[
     """Corpora are drawn from the test posts in shares drawn evenly from all possible ones.
 
     The test file is itself a sample, and corpora drawn from it all repeat its luck, which no interval counts. So
-    coverage at sizes past the file's own says more about that luck than about the intervals.
+    coverage falls below its true value as the size nears the file's own.
     """
     record = RunRecord.load(args.model)
     test, classes = tested(record), len(record.data.labels)
@@ -41,7 +41,7 @@ def study_shares(args: argparse.Namespace, random: np.random.Generator) -> dict[
     scores, said = soften(test.probabilities), test.predicted
     pools = [np.flatnonzero(test.gold == label) for label in range(classes)]
     results = []
-    for size in args.sizes or [len(said)]:
+    for size in args.sizes or [len(said) // 10, len(said) // 3, len(said)]:
         truth = random.dirichlet(np.ones(classes), args.draws)
         corpora = [np.concatenate(list(map(random.choice, pools, random.multinomial(size, mix)))) for mix in truth]
         counted = np.array([np.bincount(said[rows], minlength=classes) / size for rows in corpora])
@@ -69,7 +69,7 @@ def study_explanations(args: argparse.Namespace, random: np.random.Generator) ->
         found = explain_post(predictor.model, text, target, args.words)
         post, top = TokenisedPost(predictor.tokenizer, text, target), [entry["word"] for entry in found["words"]]
         if 0 < len(top) < len(post.words):
-            others = [random.choice(list(post.words), len(top), replace=False) for _ in range(RANDOM_REMOVALS)]
+            others = [random.choice(list(post.words), len(top), False).tolist() for _ in range(RANDOM_REMOVALS)]
             left = post.scores_without(predictor.model, [top, *others])[:, predictor.labels.index(found["label"])]
             drops.append([found["score"] - left[0], found["score"] - left[1:].mean()])
     named, chance = np.transpose(drops)
@@ -121,7 +121,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         command.add_argument("data" if command is review else "model")
         command.add_argument("--seed", type=int, default=0)
         command.set_defaults(study=study)
-    shares.add_argument("--sizes", type=int, nargs="+", help="posts in a corpus (default: as many as the test file)")
+    shares.add_argument(
+        "--sizes", type=int, nargs="+", help="posts in a corpus (default: 1/10, 1/3, all of the test's)"
+    )
     shares.add_argument("--draws", type=int, default=1000)
     explanations.add_argument("--posts", type=int, default=50)
     explanations.add_argument("--words", type=int, default=5)

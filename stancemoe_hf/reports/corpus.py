@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..errors import StanceMoEError
 from ..run_record import RunRecord
 from ..tables import Row, Source, Table, check_output, find_column, open_table
+from ..tables.posts import tidy
 from ..tables.writing import in_batches
 from .correction import Correction, soften
 
@@ -25,6 +26,7 @@ ASSUMPTION = (
 )
 BATCH_ROWS = 4096
 MAX_CELLS = 1_000_000  # groups × labels², which the correction holds in memory
+MIN_TARGET_POSTS = 5  # of each label, for a target to get a correction of its own
 MAX_PLOTTED_LABELS = 20
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -48,7 +50,8 @@ def shares(
         plot: a .png, .svg or .pdf file to draw the shares in.
     """
     record = RunRecord.load(model)
-    labels, correction = record.data.labels, _correction(record)
+    labels = record.data.labels
+    correction, of_target = _corrections(record)
     if plot is not None:
         check_output(Path(plot), suffixes=PLOT_SUFFIXES)
         if len(labels) > MAX_PLOTTED_LABELS:
@@ -59,7 +62,12 @@ def shares(
     groups = sorted(totals, key=_natural_order)
     sums, counted = np.stack([totals[group] for group in groups], 1)
     posts = counted.sum(1)
-    estimate = correction(sums / posts[:, None], posts)
+    means = sums / posts[:, None]
+    estimate = correction(means, posts)
+    for row, group in enumerate(groups):
+        if own := of_target.get(tidy(group).casefold()):
+            for values, better in zip(estimate, own(means[[row]], posts[[row]]), strict=True):
+                values[row] = better[0]
     if misfits := [group for group, misfit in zip(groups, estimate.misfit, strict=True) if misfit]:
         where = f"{len(misfits):,} group(s), the first {misfits[0][:60]!r}," if by else "this corpus"
         logger.warning(
@@ -82,8 +90,9 @@ def shares(
     return rows
 
 
-def _correction(record: RunRecord) -> Correction:
-    """Test rows join the out-of-fold ones: they narrow the intervals, and were scored just as the corpus was."""
+def _corrections(record: RunRecord) -> tuple[Correction, dict[str, Correction]]:
+    """One from all labelled posts, and one for each target that has enough, since errors differ much by target."""
+    # Test rows join the out-of-fold ones: they narrow the intervals, and were scored just as the corpus was.
     parts = [part for part in (record.out_of_fold, record.test) if part is not None]
     gold = np.concatenate([part.gold for part in parts])
     sizes = np.bincount(gold, minlength=len(record.data.labels))
@@ -92,7 +101,14 @@ def _correction(record: RunRecord) -> Correction:
             f"The model's errors on {record.data.labels[sizes.argmin()]!r} are unknown: it was judged on "
             f"{sizes.min()} such post(s). Train again with more of them."
         )
-    return Correction(gold, np.concatenate([part.probabilities for part in parts]))
+    scores, by_target = np.concatenate([part.probabilities for part in parts]), defaultdict(list)
+    for row, target in enumerate(target for part in parts for target in part.posts.targets or []):
+        by_target[target.casefold()].append(row)
+    return Correction(gold, scores), {
+        target: Correction(gold[rows], scores[rows])
+        for target, rows in by_target.items()
+        if np.bincount(gold[rows], minlength=len(sizes)).min() >= MIN_TARGET_POSTS
+    }
 
 
 def _totals(table: Table, labels: list[str], by: str | None) -> dict[str, NDArray]:

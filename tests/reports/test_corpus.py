@@ -28,6 +28,16 @@ def test_the_labelled_posts_as_a_corpus_give_their_true_shares(trained):
     assert [row["share"] for row in found] == pytest.approx([gold.count(label) / len(gold) for label in LABELS])
 
 
+def test_each_target_is_corrected_by_its_own_labelled_posts(trained_with_targets):
+    record = RunRecord.load(trained_with_targets)
+    posts, columns = record.out_of_fold.posts, [f"score_{label}" for label in record.data.labels]
+    frame = pd.DataFrame(record.out_of_fold.probabilities, columns=columns).assign(
+        about=posts.targets, gold=posts.labels
+    )
+    for row in shares(trained_with_targets, frame.assign(about=frame.about.str.title()), "about"):
+        assert row["share"] == pytest.approx((frame.gold[frame.about == row["group"].lower()] == row["label"]).mean())
+
+
 def test_groups_are_in_natural_order_and_each_is_as_if_alone(trained, predictions, caplog):
     found, frame = shares(trained, predictions, "Week"), pd.read_csv(predictions)
     assert [row["group"] for row in found[::3]] == ["", "$\\no$", "week 2", "week 10"]
