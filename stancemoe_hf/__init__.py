@@ -20,6 +20,7 @@ _EXPORTS = {
     "predict": "inference.bulk",
     "evaluate": "inference.evaluation",
     "compact": "crossval.distillation",
+    "compare": "baselines.study",
     "explain": "inference.explanation",
     "shares": "reports.corpus",
     "report": "reports.page",
