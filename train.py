@@ -2,7 +2,8 @@
 
 import sys
 
-from stancemoe_hf.cli import main
-
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    sys.argv[:1] = ["stancemoe", "train"]  # before the import, which leaves torch for later under this name
+    from stancemoe_hf.cli import main
+
+    sys.exit(main())

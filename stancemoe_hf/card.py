@@ -16,9 +16,10 @@ TEMPLATE = """\
 
 # StanceMoE stance classifier
 
-Labels a post as one of: {labels}. {target}
+{task}
 
-{shape} StanceMoE puts six gated experts on an encoder (Al Shafi, Islam, Hossain and Hasan,
+{shape}
+StanceMoE puts six gated experts on an encoder (Al Shafi, Islam, Hossain and Hasan,
 [arXiv 2604.00878](https://arxiv.org/abs/2604.00878)). This model was made with stancemoe_hf, an independent
 implementation.
 
@@ -67,8 +68,7 @@ def model_card(config: Any, tokenizer: Any = None, tags: list[str] | None = None
         shape += f" It was trained on {summary['rows']:,} posts with the {escape(summary['recipe'])} recipe."
     return TEMPLATE.format(
         metadata=_metadata(config, tags or []),
-        labels=", ".join(map(escape, config.labels)),
-        target=target,
+        task=f"Labels a post as one of: {', '.join(map(escape, config.labels))}. {target}".strip(),
         shape=shape,
         name=MODEL_NAME,
         example='{"text": "A post.", "text_pair": "its target"}' if needs_target else '"A post."',
@@ -112,7 +112,7 @@ def _metadata(config: Any, tags: list[str]) -> str:
 def _scores(summary: dict[str, Any]) -> str:
     splits = {name: summary[split] for split, name in SPLITS.items() if split in summary}
     if not splits:
-        return "No scores were recorded. Measure them with `stancemoe evaluate`."
+        return "\n".join(summary.get("score_notes", ["None were recorded. Measure them with `stancemoe evaluate`."]))
     lines = [f"| Rows | Posts | {' | '.join(SCORES.values())} | 95% interval of F1 |", "|---" * 7 + "|"]
     for name, scores in splits.items():
         figures = " | ".join(f"{scores[metric]:.1%}" for metric in SCORES)

@@ -17,7 +17,8 @@ from .tokenization_stancemoe import StanceMoETokenizer
 
 # Only these leave the machine. The run record, which holds the posts, is not among them.
 _MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors", "*.safetensors.index.json"]
-_CODE = "card checkpoint configuration_stancemoe ensemble errors experts lexicon markers modeling_stancemoe tokenization_stancemoe trunk"
+_CODE = """card checkpoint configuration_stancemoe ensemble errors experts lexicon markers modeling_stancemoe
+tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token", "subfolder")
 
@@ -43,7 +44,7 @@ class StanceMoEPreTrainedModel(PreTrainedModel):
     def push_to_hub(
         self, repo_id: str, *, tags: list[str] | None = None, max_shard_size: Any = None, **options: Any
     ) -> Any:
-        """Upload the weights with the code, the tokenizer and the card. A new repo is private unless `private=False`."""
+        """Upload the weights, code, tokenizer and card. A new repo is private unless `private=False`."""
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             (Path(folder) / "README.md").write_text(model_card(self.config, self.tokenizer, tags), encoding="utf-8")

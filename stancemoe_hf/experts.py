@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from .configuration_stancemoe import StanceMoEConfig
 from .markers import Masks
 
-EPSILON = 1e-8
+EPSILON = 1e-6  # the ONNX exporter takes anything much smaller for zero, and drops it
 CONTRAST_GAIN = 3
 
 

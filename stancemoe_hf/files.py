@@ -50,6 +50,14 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def holds_json(path: Path, key: str) -> bool:
+    """Whether `path` is a whole JSON object with that key."""
+    try:
+        return key in read_json(path)
+    except (OSError, ValueError, TypeError):
+        return False
+
+
 @contextmanager
 def exclusive(lock_file: Path, what: Path) -> Iterator[None]:
     """Refuse a second writer of `what`. The system drops the lock when its holder dies."""

@@ -74,7 +74,7 @@ class StanceMoETokenizer(TokenizersBackend):
             if kwargs.get("truncation") is not False:
                 length = min(kwargs.get("max_length") or self.model_max_length, self.model_max_length)
                 rooms = {prompt: self.room(prompt, length) for prompt in set(prompts)}
-                posts = self._shorten(posts, [rooms[prompt] for prompt in prompts])
+                posts = self.shorten(posts, [rooms[prompt] for prompt in prompts])
                 kwargs |= {"truncation": "only_first", "max_length": length}
             if single:
                 return super().__call__(posts[0], prompts[0], **kwargs)
@@ -110,7 +110,7 @@ class StanceMoETokenizer(TokenizersBackend):
     def count_tokens(self, texts: list[str]) -> list[int]:
         return [len(encoding) for encoding in self._encode_whole([self._clip(text) for text in texts])]
 
-    def _shorten(self, posts: Any, rooms: list[int]) -> list[str]:
+    def shorten(self, posts: Any, rooms: list[int]) -> list[str]:
         """Take the middle out of posts that do not fit. With nothing to keep of the end, truncation is enough."""
         posts = [self._clip(post) for post in posts]
         if not (share := self.init_kwargs.get("keep_end")):

@@ -21,6 +21,7 @@ SPECIAL = {
     "unk_token": "[UNK]",
     "mask_token": "[MASK]",
 }
+HINT = 0.04
 
 DEBERTA_V3 = {
     "relative_attention": True,
@@ -88,6 +89,12 @@ def save_encoder(name, folder):
         model_type, vocab_size=len(tokenizer), max_position_embeddings=258, pad_token_id=1, **sizes | settings
     )
     torch.manual_seed(0)
-    AutoModel.from_config(config).save_pretrained(folder)
+    encoder, counts = AutoModel.from_config(config), torch.ones(len(tokenizer), 3)
+    # In place of pretraining, three dimensions of each token hint at the labels that it occurs with.
+    for row in ROWS:
+        for token in set(tokenizer(row["text"], add_special_tokens=False)["input_ids"]):
+            counts[token, LABELS.index(row["label"])] += 1
+    encoder.get_input_embeddings().weight.data[:, :3] += HINT * (counts.log() - counts.log().mean(1, keepdim=True))
+    encoder.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

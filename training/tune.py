@@ -1,6 +1,6 @@
 """Compares recipe settings on rows held out of a training file. It never reads a test file.
 
-    python training/tune.py DATA --rows 1500 "{frozen_share: 0.5}" "{frozen_share: 0.75}" >> training/results/tuning.jsonl
+    python training/tune.py DATA --rows 1500 "{frozen_share: 0.5}" "{frozen_share: 0.75}"
 
 Each variation changes --recipe and prints one line of JSON. It trains the first of three folds or, with --probe, only
 fits a linear probe on the untrained model in each of five folds, which costs one pass over the posts.

@@ -20,9 +20,11 @@ COMMANDS = (
     "evaluate",
     "push",
     "compact",
+    "compare",
     "explain",
     "report",
     "shares",
+    "demo",
 )
 
 # The libraries read these when they are imported. A user's own setting wins.

@@ -5,7 +5,9 @@ import gc
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,11 @@ logger = logging.getLogger(__name__)
 
 
 def finished_folds(data: LabelledData, folder: Path) -> dict[int, FoldResult]:
-    files = {fold: folder / f"fold-{fold}.json" for fold in range(data.fold_count)}
-    return {fold: FoldResult.load(file) for fold, file in files.items() if file.exists()}
+    finished = {}
+    for fold in range(data.fold_count):
+        with suppress(FileNotFoundError, JSONDecodeError):
+            finished[fold] = FoldResult.load(folder / f"fold-{fold}.json")
+    return finished
 
 
 def cross_validate(

@@ -1,5 +1,6 @@
 """Recipes: every setting of a run, as a YAML file."""
 
+import math
 import re
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -22,8 +23,8 @@ RANGES = {
     "max_length": (8, 8192),
     "batch_size": (1, 4096),
     "seed": (0, 2**31),
-    "learning_rate": (0.0, 1000.0),
-    "head_learning_rate": (0.0, 1000.0),
+    "learning_rate": (0.0, math.inf),
+    "head_learning_rate": (0.0, math.inf),
     **dict.fromkeys(("warmup", "label_smoothing", "frozen_share", "keep_end", "class_balance"), (0.0, 1.0)),
 }
 
@@ -55,15 +56,16 @@ class Recipe:
     contrast_words: list[str] = field(default_factory=lambda: list(CONTRAST_WORDS["english"]))
     experts: list[str] = field(default_factory=lambda: list(EXPERTS))
     contrast_as_printed: bool = False
+    student_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
             value, kind = getattr(self, name), int if isinstance(low, int) else (int, float)
-            if value is not None and not (isinstance(value, kind) and low <= value <= high):
+            if (name, value) != ("head_learning_rate", None) and not (isinstance(value, kind) and low <= value <= high):
                 number = "whole number" if kind is int else "number"
                 raise StanceMoEError(f"{name} must be a {number} from {low:g} to {high:g}; got {value!r}.")
-        if "{target}" not in self.target_template:
-            raise StanceMoEError("target_template must hold {target}, as in 'The author supports {target}.'")
+        if "{target}" not in str(self.target_template):
+            raise StanceMoEError("target_template must hold {target} and be quoted, as in 'I support {target}.'")
 
 
 def load_recipe(recipe: "str | Path | Recipe" = "default", **overrides: Any) -> Recipe:
@@ -107,7 +109,7 @@ def _checked(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             raise StanceMoEError(f"A recipe has no setting {key!r}. It has: {', '.join(known[1:])}.")
         if key in ("cue_words", "contrast_words"):
             value = _word_list(value, CUE_WORDS if key == "cue_words" else CONTRAST_WORDS, folder)
-        elif key == "encoder":
+        elif key.endswith("encoder"):
             value = str(value)
         elif key in RANGES and re.fullmatch(r"\d+e-\d+", str(value)):  # YAML reads 5e-5 as text
             value = float(value)

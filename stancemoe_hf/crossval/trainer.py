@@ -32,7 +32,7 @@ def fit(
     progress: Progress,
     seed: int,
 ) -> FoldResult:
-    """Train `model` in place and leave it at its best epoch by validation macro-F1, or at its last with no validation."""
+    """Train `model` in place. It ends at its best epoch by validation macro-F1 or, with no validation, its last."""
     state = process_state()
     if uses_cpu():
         reuse_freed_memory()

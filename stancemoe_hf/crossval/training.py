@@ -8,7 +8,7 @@ from typing import Any
 from ..card import model_card
 from ..configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from ..ensemble import checksums, save_fold, save_root
-from ..files import remove, staged
+from ..files import holds_json, remove, staged
 from ..inference.devices import on_main
 from ..run_record import FoldResult, RunRecord
 from ..tables import USUAL_COLUMNS, Columns, Source
@@ -90,7 +90,7 @@ def _save(model: Any, output: Path, fold: int, saved: list[int]) -> dict[str, st
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    # The config is left out because the temperature is added to it once all folds are done.
+    # The config is left out because it is written again, with the temperature, once all folds are done.
     files = sorted(file for file in folder.glob("[!.]*.*") if file.name != "config.json")
     return dict(zip((file.name for file in files), checksums(files), strict=True))
 
@@ -99,7 +99,7 @@ def _intact(finished: dict[int, FoldResult], output: Path) -> dict[int, FoldResu
     intact = {}
     for fold, result in finished.items():
         folder = output / f"fold-{fold}"
-        if (folder / "config.json").exists() and result.checksums.items() <= _checksums(folder).items():
+        if holds_json(folder / "config.json", "model_type") and result.checksums.items() <= _checksums(folder).items():
             intact[fold] = result
         else:
             logger.warning("The checkpoint of fold %d is damaged, so it is trained again.", fold)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StanceMoEError
-from ..files import UNFINISHED, exclusive, read_json, write_json
+from ..files import UNFINISHED, exclusive, holds_json, read_json, write_json
 from ..inference.devices import on_main
 from ..run_record import RECORD_VERSION, LabelledData
 from .recipe import Recipe
@@ -55,7 +55,7 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
 
 
 def _refuse_other_contents(output: Path) -> None:
-    if (output / "run" / "settings.json").exists():
+    if holds_json(output / "run" / "settings.json", "data_hash"):
         return
     ours = {"run", LOCK, f".settings.json{UNFINISHED}", *LITTER}
     if output.is_file() or any(path.name not in ours for path in output.rglob("*")):

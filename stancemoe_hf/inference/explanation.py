@@ -110,7 +110,7 @@ class TokenisedPost:
         self.inputs: dict[str, list[int]] = dict(encoded)
         # The offsets are into the post as it is once its middle is cut out.
         room = tokenizer.room(tokenizer.prompt(target), tokenizer.model_max_length)
-        self.text = tokenizer._shorten([text], [room])[0]
+        self.text = tokenizer.shorten([text], [room])[0]
         self.shortened = tokenizer.count_tokens([text])[0] > room
 
         spellings: dict[str, str] = {}

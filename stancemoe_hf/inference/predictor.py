@@ -140,7 +140,7 @@ def find_config(name: str, what: str = "model") -> None:
         cached_file(name, "config.json")
     except (OSError, HFValidationError):
         raise StanceMoEError(
-            f"Cannot find the {what} {name!r}: it is no folder here, and the Hub does not have it or cannot be reached. "
+            f"Cannot find the {what} {name!r}: there is no such folder, and the Hub lacks it or is out of reach. "
             "Check the name, the network and, for a private repo, `hf auth login`."
         ) from None
 

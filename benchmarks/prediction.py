@@ -1,0 +1,193 @@
+"""Times every way of predicting, beside the best that a user could get elsewhere.
+
+    python benchmarks/prediction.py DATA --model my-model --model my-small-model --sizes 1 100 100000
+
+Each contender runs in a process of its own, on DATA's posts made distinct. `command` and the int8 peer's `file` are
+timed from the start of the process, file to file; the rest are warm. A size that would take longer than --limit
+seconds is skipped. "Peak" is the share of this machine's matrix-multiply rate, in that precision, that goes into the
+encoder's own matrices for real tokens.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peers
+import torch
+from transformers import pipeline
+
+from stancemoe_hf import Predictor
+from stancemoe_hf.inference.predictor import load_config, run_model
+from stancemoe_hf.metrics import align
+from stancemoe_hf.tables import read_posts, write_table
+
+Run = Callable[[list[str], list[str] | None], object]
+COMMAND = Path(sys.executable).with_name("stancemoe")
+
+
+def sample(data: str, size: int) -> tuple[list[str], list[str] | None]:
+    """Repeated posts get a number, since `predict` would otherwise compute them once."""
+    posts = read_posts(data, labelled=False)
+    order = np.random.default_rng(0).permutation(len(posts))
+    lengths = [len(posts.texts[row]) for row in order]
+    order = np.roll(order, -int(np.argsort(lengths)[len(order) // 2]))  # a single post is one of median length
+    rows = np.resize(order, size)
+    texts = [posts.texts[row] + (f" {n // len(posts)}" if n >= len(posts) else "") for n, row in enumerate(rows)]
+    return texts, posts.targets and [posts.targets[row] for row in rows]
+
+
+def load(interface: str, model: str) -> tuple[Run, str]:
+    """A function that labels posts, and its precision."""
+    if interface == "stock pipeline":
+        stock = pipeline("text-classification", model=model)
+        return lambda texts, _: stock(texts, truncation=True, max_length=peers.MAX_LENGTH), "fp32"
+    if interface == "int8 peer":
+        peer = peers.Int8Peer(Path(model))
+        return lambda texts, _: peer(texts), "int8"
+    if interface == "pipeline":
+        classify = pipeline("text-classification", model=model)
+        return lambda x, targets: classify(
+            [{"text": a, "text_pair": b} for a, b in zip(x, targets, strict=True)] if targets else x
+        ), "fp32"
+    predictor = Predictor(model)
+    if interface == "export":
+        pad = predictor.tokenizer.pad_token_id
+        return lambda texts, targets: predictor.graph(predictor.tokenizer(texts, targets), pad), "int8"
+    if interface == "folds apart":
+        bf16 = predictor.precision == "bf16"
+        for fold in predictor.model.folds:
+            fold.tokenizer = predictor.tokenizer
+        return lambda *x: [
+            run_model(fold, fold.tokenizer(*x), bf16) for fold in predictor.model.folds
+        ], predictor.precision
+    return predictor, predictor.precision
+
+
+def time_warm(interface: str, model: str, args: argparse.Namespace, with_targets: bool) -> dict[str, Any]:
+    run, precision = load(interface, model)
+    rates: dict[int, float] = {}
+    for size in args.sizes:
+        if rates and size / max(rates.values()) > args.limit * (3 if max(rates) == 1 else 1):  # batches beat one post
+            break
+        texts, targets = sample(args.data, size)
+        targets = targets if with_targets else None
+        run(texts[:1], targets and targets[:1])
+        times = []
+        while sum(times) < 1:
+            start = time.perf_counter()
+            run(texts, targets)
+            times.append(time.perf_counter() - start)
+        rates[size] = size / float(np.median(times))
+    return {"rates": rates, "precision": precision}
+
+
+def spawn(command: list[Any]) -> tuple[bytes, float, float]:
+    """A process's output, seconds and peak memory in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen([str(x) for x in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"Failed: {command}")
+    return output, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def time_files(
+    command: Callable[[Path, Path], list[Any]], warm: dict[str, Any], data: str, scratch: Path
+) -> dict[str, Any]:
+    rates, memory = {}, 0.0
+    for size in warm["rates"]:
+        texts, targets = sample(data, int(size))
+        columns = {"text": texts} | ({"target": targets} if targets else {})
+        write_table(scratch / "in.csv", list(columns), zip(*columns.values(), strict=True))
+        _, seconds, memory = spawn(command(scratch / "in.csv", scratch / "out.csv"))
+        rates[size] = int(size) / seconds
+    return warm | {"rates": rates, "memory": memory}
+
+
+def operations(config: Any, tokenizer: Any, posts: tuple[list[str], Any], folds: int = 1, shared: int = 0) -> float:
+    """The multiplications and additions of the encoder's matrices for an average post."""
+    layer = 2 * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
+    tokens = np.mean([len(ids) for ids in tokenizer(*posts, truncation=True)["input_ids"]])
+    return float(tokens * layer * (shared + folds * (config.num_hidden_layers - shared)))
+
+
+def matrix_peak(precision: str) -> float:
+    left, right = torch.randn(1024, 768), torch.randn(3072, 768)
+    if precision == "int8":
+        multiply = peers.int8_product(left.numpy(), right.T.numpy())
+    else:
+        left, right = (x.to(torch.bfloat16 if precision == "bf16" else torch.float32) for x in (left, right))
+        multiply = lambda: torch.nn.functional.linear(left, right)  # noqa: E731
+    times = []
+    for _ in range(20):
+        start = time.perf_counter()
+        multiply()
+        times.append(time.perf_counter() - start)
+    return 2 * 1024 * 768 * 3072 / min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--model", action="append", required=True)
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1, 100, 100_000])
+    parser.add_argument("--limit", type=float, default=1200)
+    parser.add_argument("--peer", default="google-bert/bert-base-uncased")
+    parser.add_argument("--peer-folder", type=Path, help="keeps the peer's int8 export for the next run")
+    parser.add_argument("--only", nargs=3, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.only:
+        print(json.dumps(time_warm(*args.only[:2], args, args.only[2] == "True")))
+        return
+
+    def warm(interface: str, model: Any, with_targets: bool = False) -> dict[str, Any]:
+        output, _, memory = spawn([sys.executable, *sys.argv, "--only", interface, model, with_targets])
+        return json.loads(output.splitlines()[-1]) | {"memory": memory}
+
+    rows = [["posts a second", *(f"{size:,}" for size in args.sizes), "precision", "peak", "MB"]]
+
+    def add(name: str, result: dict[str, Any], work: float) -> None:
+        rates = [f"{result['rates'][str(size)]:.2f}" if str(size) in result["rates"] else "-" for size in args.sizes]
+        share = list(result["rates"].values())[-1] * work / matrix_peak(result["precision"])
+        rows.append([name, *rates, result["precision"], f"{share:.0%}", f"{result['memory']:.0f}"])
+        print(*rows[-1], file=sys.stderr)
+
+    texts, targets = sample(args.data, 1000)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        exported = args.peer_folder or scratch / "peer"
+        work = operations(*peers.export(args.peer, exported), (texts, None))
+        add("peer: stock pipeline", warm("stock pipeline", args.peer), work)
+        add("peer: int8 ONNX", result := warm("int8 peer", exported), work)
+        add(
+            "peer: int8 ONNX, file",
+            time_files(lambda *x: [sys.executable, peers.__file__, exported, *x], result, args.data, scratch),
+            work,
+        )
+        for model in args.model:
+            config, predictor, name = load_config(model), Predictor(model), Path(model).name
+            folds, targeted = len(getattr(config, "fold_weights", [1])), predictor.needs_target
+            shape = (config.text_config, predictor.tokenizer, (texts, targets if targeted else None), folds)
+            work = operations(*shape, config.frozen_layers)
+            add(f"{name}: pipeline", warm("pipeline", model, targeted), work)
+            add(f"{name}: Python", result := warm("python", model, targeted), work)
+            command = lambda source, output, model=model: [COMMAND, "predict", model, source, "--output", output]  # noqa: E731
+            add(f"{name}: command", time_files(command, result, args.data, scratch), work)
+            if predictor.graph:
+                add(f"{name}: export", warm("export", model, targeted), work)
+            if folds > 1:
+                add(f"{name}: folds apart", warm("folds apart", model, targeted), operations(*shape))
+    print(align(rows))
+
+
+if __name__ == "__main__":
+    main()

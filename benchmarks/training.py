@@ -1,0 +1,126 @@
+"""Times training against a stock Trainer with the same encoder, folds, epochs and batch size.
+
+    python benchmarks/training.py DATA --recipe paper --epochs 1 --first-fold
+    python benchmarks/training.py DATA --recipe default --peers tuned
+
+Each contender runs in a process of its own, one after the other. `stock` is the usual example: fp32, padded to the
+full length. `tuned` adds padding by batch, length grouping, fused AdamW, and bf16 where the hardware has it. Both
+train every weight. The time is that of the whole process or, with --first-fold, of fitting that one fold.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
+
+from stancemoe_hf import Columns, train
+from stancemoe_hf.crossval.folds import FoldFitter, build_model, encode
+from stancemoe_hf.crossval.preflight import make_tokenizer
+from stancemoe_hf.crossval.recipe import Recipe, load_recipe
+from stancemoe_hf.crossval.splits import read_data
+from stancemoe_hf.inference.devices import has_fast_bf16, process_state, uses_cpu
+from stancemoe_hf.metrics import macro_f1
+from stancemoe_hf.run_record import LabelledData
+from stancemoe_hf.tables import read_posts, write_table
+
+
+def peer_fold(
+    recipe: Recipe, data: LabelledData, fold: int, tuned: bool, scratch: Path, keep: bool
+) -> tuple[float, float]:
+    """The seconds and the best validation F1 of one fold of plain fine-tuning."""
+    set_seed(recipe.seed)
+    tokenizer = AutoTokenizer.from_pretrained(recipe.encoder)
+    model = AutoModelForSequenceClassification.from_pretrained(
+        recipe.encoder, num_labels=len(data.labels), ignore_mismatched_sizes=True, dtype="float32"
+    )
+    ours = make_tokenizer(recipe, data, None)  # for the same second segment
+    prompts = [ours.prompt(target) for target in data.posts.targets or [None] * len(data.posts)]
+    padding = False if tuned else "max_length"
+    options = {"truncation": "only_first", "max_length": recipe.max_length, "padding": padding}
+    encoded = tokenizer(data.posts.texts, prompts if prompts[0] else None, **options)
+    rows = Dataset.from_dict({**encoded, "labels": data.ids(data.posts)})
+    fast = {"train_sampling_strategy": "group_by_length", "bf16": has_fast_bf16(process_state().device)}
+    best = {"load_best_model_at_end": True, "metric_for_best_model": "f1", "save_only_model": True}
+    arguments = TrainingArguments(
+        scratch / f"fold-{fold}",
+        use_cpu=uses_cpu(),
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        # Training every layer needs a gentler rate than training the top few.
+        learning_rate=min(recipe.learning_rate, 5e-5),
+        warmup_steps=recipe.warmup,
+        label_smoothing_factor=recipe.label_smoothing,
+        optim="adamw_torch_fused",
+        eval_strategy="epoch",
+        save_strategy="best" if keep else "no",
+        disable_tqdm=True,
+        **(fast if tuned else {}),
+        **(best if keep else {}),
+    )
+    training, validation = map(rows.select, data.split(fold))
+    start = time.perf_counter()
+    trainer = Trainer(
+        model,
+        arguments,
+        train_dataset=training,
+        eval_dataset=validation,
+        processing_class=tokenizer,
+        compute_metrics=lambda output: {"f1": macro_f1(output.label_ids, output.predictions)},
+    )
+    trainer.train()
+    return time.perf_counter() - start, max(log.get("eval_f1", 0) for log in trainer.state.log_history)
+
+
+def contend(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
+    recipe = load_recipe(args.recipe, folds=args.folds, epochs=args.epochs, encoder=args.encoder)
+    posts, sample = read_posts(args.data), scratch / "sample.csv"
+    posts = posts.take(np.random.default_rng(0).permutation(len(posts))[: args.rows])
+    columns = {"text": posts.texts, "label": posts.labels} | ({"target": posts.targets} if posts.targets else {})
+    write_table(sample, list(columns), zip(*columns.values(), strict=True))
+    if name == "ours" and not args.first_fold:
+        return {"f1": np.mean(train(sample, scratch / "model", recipe=recipe).fold_f1)}
+    data = read_data(sample, None, Columns(), recipe)
+    if name == "ours":
+        model, start = build_model(recipe, data.labels, make_tokenizer(recipe, data, None)), time.perf_counter()
+        FoldFitter(model, recipe, data, encode(model, data, scratch))(0, lambda _: None)
+        return {"seconds": time.perf_counter() - start}
+    if args.first_fold:
+        return {"seconds": peer_fold(recipe, data, 0, name == "tuned", scratch, keep=False)[0]}
+    return {"f1": np.mean([peer_fold(recipe, data, k, name == "tuned", scratch, True)[1] for k in range(recipe.folds)])}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--recipe", default="default")
+    parser.add_argument("--encoder")
+    for number in ("--folds", "--epochs", "--rows"):
+        parser.add_argument(number, type=int)
+    parser.add_argument("--first-fold", action="store_true")
+    parser.add_argument("--peers", nargs="+", choices=["stock", "tuned"], default=["stock", "tuned"])
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(json.dumps(contend(args.only, args, Path(scratch))))
+        return
+    results = {}
+    for name in ["ours", *args.peers]:
+        start = time.perf_counter()
+        output = subprocess.run([sys.executable, *sys.argv, "--only", name], stdout=subprocess.PIPE, check=True).stdout
+        results[name] = {"seconds": time.perf_counter() - start} | json.loads(output.splitlines()[-1])
+        results[name]["times_ours"] = results[name]["seconds"] / results["ours"]["seconds"]
+    print(json.dumps({name: {k: round(x, 3) for k, x in row.items()} for name, row in results.items()}, indent=2))
+
+
+if __name__ == "__main__":
+    main()

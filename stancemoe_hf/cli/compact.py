@@ -1,0 +1,30 @@
+"""Distil an ensemble into one small, fast model.
+
+The more unlabelled posts it gets, the closer it comes to the ensemble.
+"""
+
+import argparse
+
+from .options import SOURCE_HELP, add_column_options, columns_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the folder that `stancemoe train` wrote")
+    parser.add_argument("--output", metavar="DIR", required=True, help="a new folder for the small model")
+    parser.add_argument("--unlabelled", metavar="FILE", help=f"posts like those to be labelled: {SOURCE_HELP}")
+    parser.add_argument("--test", metavar="FILE", help="labelled posts to score both on (default: the ensemble's own)")
+    parser.add_argument("--encoder", metavar="ID", help="the small model's encoder")
+    parser.add_argument("--epochs", metavar="N", type=int, help="passes over the posts")
+    parser.add_argument("--seed", metavar="N", type=int, help="of the first weights and the order of the rows")
+    add_column_options(parser, target=False)
+    parser.add_argument("--target-column", metavar="C", help="the column of targets, if the model needs them")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..crossval.distillation import compact, describe
+    from ..inference.devices import process_state
+
+    options = {name: getattr(args, name) for name in ("unlabelled", "test", "encoder", "epochs", "seed")}
+    measured = compact(args.model, args.output, columns=columns_from(args), **options)
+    if process_state().is_main_process:
+        print(f"The compact model is in {args.output}", *describe(measured), sep="\n")

@@ -1,0 +1,92 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from transformers import pipeline
+
+from stancemoe_hf import Predictor, RunRecord, StanceMoEError, StanceMoEForSequenceClassification, compact
+from stancemoe_hf.checkpoint import shared_files
+from stancemoe_hf.cli import main
+from stancemoe_hf.crossval import distillation
+from tests.encoders import TEXTS
+
+UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
+
+
+@pytest.fixture(scope="module")
+def student(trained, encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compact") / "small"
+    # The test posts are among the unlabelled ones, as they may be in a user's corpus.
+    unlabelled = pd.DataFrame({"text": UNLABELLED + TEXTS[180:]})
+    compact(trained, folder, unlabelled=unlabelled, encoder=encoder, epochs=3, learning_rate=3e-3)
+    return folder
+
+
+def test_the_student_is_an_ordinary_model_with_measured_agreement(student, trained):
+    teacher = RunRecord.load(trained)
+    answers = pipeline("text-classification", model=str(student))(teacher.test.posts.texts)
+    agreement = np.mean(
+        [x["label"] == teacher.data.labels[i] for x, i in zip(answers, teacher.test.predicted, strict=True)]
+    )
+    measured = json.loads((student / "run/metrics.json").read_text())["compact"]
+    assert measured["agreement"] == pytest.approx(agreement)
+    assert agreement > 0.45
+    assert measured["teacher_f1"] == teacher.metrics["test"]["f1"]
+    card = (student / "README.md").read_text()
+    assert f"{agreement:.1%} of 60 test posts" in card
+    assert "Out of fold" not in card
+
+
+def test_the_student_never_sees_the_rows_that_judge_it(trained):
+    record = RunRecord.load(trained)
+    lessons = distillation._plan(
+        record, pd.DataFrame({"text": UNLABELLED * 2 + TEXTS}), None, distillation.Columns(), 0
+    )
+    seen = set(lessons.labelled.texts + lessons.unlabelled.texts)
+    for judges in (lessons.judged.posts, lessons.judged.test, lessons.unseen):
+        assert len(judges)
+        assert not seen & set(judges.texts)
+
+
+def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):
+    fast, exact = Predictor(student), Predictor(student, precision="fp32")
+    assert fast.precision == "int8"
+    texts = ["", "but he said", "ferry " * 999, *TEXTS]
+    assert (fast(texts).label_ids == exact(texts).label_ids).mean() >= 0.99
+    assert 0 < np.abs(fast(texts).probabilities - exact(texts).probabilities).max() < 0.25
+    assert [x.name for x in fast.graph.session.get_inputs()] == list(fast.tokenizer("a"))
+
+
+def test_the_graph_is_shared_and_holds_no_local_path(student):
+    graph = student / "onnx/model_int8.onnx"
+    assert graph in shared_files(student)
+    assert sys.prefix.encode() not in graph.read_bytes()
+    assert b"stancemoe_hf/" not in graph.read_bytes()
+
+
+def test_a_graph_is_not_used_for_weights_that_have_changed(student, tmp_path):
+    copy = shutil.copytree(student, tmp_path / "copy")
+    model = StanceMoEForSequenceClassification.from_pretrained(copy)
+    model.head.classifier.bias.data += 1
+    model.save_pretrained(copy)
+    assert Predictor(copy).graph is None
+
+
+def test_targets_carry_over_without_unlabelled_posts_or_the_extra(
+    trained_with_targets, encoder, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(distillation, "find_spec", lambda _: None)
+    assert main(["compact", str(trained_with_targets), "--output", str(tmp_path), "--encoder", str(encoder)]) == 0
+    assert "training posts that it never saw" in capsys.readouterr().out
+    predictor = Predictor(tmp_path)
+    assert predictor.tokenizer.prompt("ferry") == "about ferry"
+    with pytest.raises(StanceMoEError, match="needs a target"):
+        predictor(["Save it"])
+
+
+def test_a_student_cannot_teach(student, tmp_path):
+    with pytest.raises(StanceMoEError, match="not an ensemble"):
+        compact(student, tmp_path)

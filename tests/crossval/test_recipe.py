@@ -1,0 +1,44 @@
+import pytest
+
+from stancemoe_hf import StanceMoEError
+from stancemoe_hf.crossval.recipe import Recipe, load_recipe, recipe_names
+
+
+def test_paper_is_table_3_and_nothing_more():
+    table = {"max_length": 128, "batch_size": 16, "epochs": 10, "learning_rate": 5e-5, "folds": 10, "seed": 42}
+    assert load_recipe("paper") == Recipe("paper", "google-bert/bert-base-uncased", label_smoothing=0.25, **table)
+
+
+def test_built_in_recipes_load_and_multilingual_has_both_languages():
+    recipes = {name: load_recipe(name) for name in recipe_names()}
+    assert {"default", "fast", "multilingual", "paper"} <= set(recipes)
+    assert {"but", "لكن"} <= set(recipes["multilingual"].contrast_words)
+
+
+def test_a_file_changes_its_base_and_options_change_the_file(tmp_path):
+    (tmp_path / "mine.yaml").write_text("base: paper\nlearning_rate: 2e-5\nepochs: 2\ncontrast_words: danish.txt")
+    (tmp_path / "danish.txt").write_text("men\r\n\r\n på trods af \r\n", encoding="utf-16")
+    recipe = load_recipe(tmp_path / "mine.yaml", epochs=7, folds=None)
+    assert (recipe.learning_rate, recipe.epochs, recipe.folds) == (2e-5, 7, 10)
+    assert recipe.contrast_words == ["men", "på trods af"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epoch: 3", "no setting 'epoch'"),
+        ("epochs: many", "whole number"),
+        ("epochs:", "whole number"),
+        ("folds: 1", "from 2"),
+        ("base: best", "base must be"),
+        ("- 3", "setting: value"),
+        ("a: [", "not valid YAML"),
+        ("target_template: about it", "must hold"),
+        ("target_template: {target}", "must hold"),
+        ("cue_words: klingon", "no word list"),
+    ],
+)
+def test_mistakes_in_a_file_are_named(text, message, tmp_path):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(StanceMoEError, match=message):
+        load_recipe(tmp_path / "mine.yaml")
