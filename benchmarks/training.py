@@ -52,7 +52,7 @@ def peer_fold(
     arguments = TrainingArguments(
         scratch / f"fold-{fold}",
         use_cpu=uses_cpu(),
-        num_train_epochs=recipe.epochs,
+        num_train_epochs=recipe.epochs_for(len(data.split(fold)[0])),
         per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=recipe.batch_size,
         # Training every layer needs a gentler rate than training the top few.

@@ -1,8 +1,11 @@
 """What a single model and an ensemble have in common: their output, and going to the Hub whole."""
 
 import functools
+import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +13,19 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from torch import Tensor
 from transformers import PreTrainedModel, TextClassificationPipeline
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, logging
 
 from .card import MODEL_NAME, model_card
+from .errors import StanceMoEError
 from .tokenization_stancemoe import StanceMoETokenizer
 
+WEIGHTS = "[!.]*.safetensors"  # on some drives macOS puts a hidden twin beside each file
 # Only these leave the machine. The run record, which holds the posts, is not among them.
-_MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors", "*.safetensors.index.json"]
+_MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS, f"{WEIGHTS}.index.json"]
 _CODE = """card checkpoint configuration_stancemoe ensemble errors experts lexicon markers modeling_stancemoe
 tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
+_OUR_PLACES = re.compile(r"fold-\d+/[^/]+|onnx/(model_int8\.onnx|check\.json)|[^/]+\.safetensors(\.index\.json)?")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token", "subfolder")
 
 
@@ -51,7 +57,7 @@ class StanceMoEPreTrainedModel(PreTrainedModel):
             return upload(Path(folder), repo_id, **options)
 
     def _finish_saving(self, folder: Path, push: bool, options: dict[str, Any]) -> None:
-        for weights in folder.glob("*.safetensors"):  # they are written for their owner only, which a server is not
+        for weights in folder.glob(WEIGHTS):  # they are written for their owner only, which a server is not
             shutil.copymode(folder / "config.json", weights)
         if self.tokenizer is not None:
             self.tokenizer.save_pretrained(folder)
@@ -63,10 +69,20 @@ class StanceMoEPreTrainedModel(PreTrainedModel):
             )
 
 
+@contextmanager
+def no_progress_bars() -> Iterator[None]:
+    """transformers draws a bar for each checkpoint that it reads or writes, which would be one for every fold."""
+    previous = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(previous)
+
+
 def shared_files(folder: Path) -> list[Path]:
     folders = [folder, *sorted(folder.glob("fold-*"))]
     files = [file for parent in folders for pattern in SHARED_FILES for file in sorted(parent.glob(pattern))]
-    return [*files, *sorted(folder.glob("onnx/*.onnx")), *folder.glob("onnx/check.json")]
+    return [*files, *sorted(folder.glob("onnx/[!.]*.onnx")), *folder.glob("onnx/check.json")]
 
 
 def upload(
@@ -82,16 +98,16 @@ def upload(
     """Make the repo hold this model in one commit, which also removes what is left of an earlier one."""
     api = HfApi(token=token)
     repo_id = api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
+    if private and not api.model_info(repo_id).private:  # a repo that exists keeps its visibility
+        raise StanceMoEError(f"{repo_id} exists and is public. Choose another name, or push with --public.")
     if revision and not revision.startswith("refs/pr"):
         api.create_branch(repo_id, branch=revision, exist_ok=True)
     files: dict[str, Any] = {file.relative_to(folder).as_posix(): file for file in shared_files(folder)}
     files["README.md"] = (folder / "README.md").read_text(encoding="utf-8").replace(MODEL_NAME, repo_id).encode()
-    stale = [
-        name
-        for name in api.list_repo_files(repo_id, revision=revision)
-        if name not in files and (name.startswith(("fold-", "onnx/")) or any(map(Path(name).match, _MODEL_FILES)))
-    ]
-    operations = [*(CommitOperationAdd(*item) for item in files.items()), *map(CommitOperationDelete, stale)]
+    old = [name for name in api.list_repo_files(repo_id, revision=revision) if name not in files]
+    stale = [name for name in old if _OUR_PLACES.fullmatch(name)]
+    operations: list[Any] = [CommitOperationAdd(*item) for item in files.items()]
+    operations += map(CommitOperationDelete, stale)
     return api.create_commit(
         repo_id, operations, commit_message=commit_message or "Upload model", revision=revision, **commit_options
     )

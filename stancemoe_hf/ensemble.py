@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import cached_file
 
-from .checkpoint import HUB_OPTIONS, StanceMoEOutput, StanceMoEPreTrainedModel
+from .checkpoint import HUB_OPTIONS, WEIGHTS, StanceMoEOutput, StanceMoEPreTrainedModel
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .errors import StanceMoEError
 from .modeling_stancemoe import OWN_SHARD, SHARD_INDEX, TRUNK_SHARD, StanceMoEForSequenceClassification
@@ -120,7 +120,7 @@ def save_fold(model: StanceMoEForSequenceClassification, folder: Path, trunk_fro
 def save_root(config: StanceMoEEnsembleConfig, folder: Path) -> None:
     """Write the code and the config that make the folds in `folder` one model."""
     folds = [folder / f"fold-{index}" for index in range(len(config.fold_weights))]
-    files = [file for fold in folds for file in sorted(fold.glob("*.safetensors"))]
+    files = [file for fold in folds for file in sorted(fold.glob(WEIGHTS))]
     config.checksums = dict(zip((file.relative_to(folder).as_posix() for file in files), checksums(files), strict=True))
     config.architectures = [StanceMoEEnsemble.__name__]
     custom_object_save(StanceMoEEnsemble, folder)
@@ -131,6 +131,7 @@ def save_root(config: StanceMoEEnsembleConfig, folder: Path) -> None:
 def verify(name: str | Path, config: StanceMoEEnsembleConfig, **where: Any) -> None:
     """Refuse a fold that is missing, damaged or from another run: any of them would still give plausible scores."""
     wanted = [*(f"fold-{index}/config.json" for index in range(len(config.fold_weights))), *config.checksums]
+    wanted += ["tokenizer.json", "tokenizer_config.json"]
     files = {file: cached_file(name, file, _raise_exceptions_for_missing_entries=False, **where) for file in wanted}
     if missing := [file for file, path in files.items() if path is None]:
         raise StanceMoEError(f"{name} lacks {missing[0]}. Copy or download the whole model again.")

@@ -23,15 +23,10 @@ def push(model: str | Path, repo: str, *, public: bool = False, token: str | Non
         verify(model, config)
     if not (token or get_token()):
         raise StanceMoEError("You are not logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
-    api = HfApi(token=token)
     try:
-        repo = api.create_repo(repo, private=not public, exist_ok=True).repo_id
+        commit = upload(Path(model), repo, private=not public, token=token)
     except HFValidationError:
         raise StanceMoEError(f"{repo!r} is not a repo name. Give one such as your-name/my-model.") from None
-    # The Hub keeps the visibility of a repo that exists already.
-    is_private = api.model_info(repo).private
-    if not public and not is_private:
-        raise StanceMoEError(f"{repo} exists and is public. Add --public to upload to it, or choose another name.")
-    if public and is_private:
-        logger.warning("%s exists and is private, and stays so. Change that in its settings on the Hub.", repo)
-    return str(upload(Path(model), repo, private=not public, token=token))
+    if public and HfApi(token=token).model_info(commit.repo_url.repo_id).private:
+        logger.warning("%s was private already, and stays so. Change that in its settings on the Hub.", repo)
+    return str(commit)

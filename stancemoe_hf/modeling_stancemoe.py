@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, initialization
 from transformers.utils import logging as transformers_logging
 
-from .checkpoint import HUB_OPTIONS, StanceMoEOutput, StanceMoEPreTrainedModel
+from .checkpoint import HUB_OPTIONS, StanceMoEOutput, StanceMoEPreTrainedModel, no_progress_bars
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .errors import StanceMoEError
 from .experts import Expert, MixtureHead
@@ -141,6 +141,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         return model.eval()
 
     @classmethod
+    @no_progress_bars()
     def from_pretrained(cls, name: str | Path, *args: Any, with_tokenizer: bool = True, **kwargs: Any) -> Any:
         """As in transformers, except that a missing tensor is an error and not a random one."""
         where = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
@@ -166,6 +167,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             model.tokenizer = StanceMoETokenizer.from_pretrained(name, **where)
         return (model, report) if wants_report else model
 
+    @no_progress_bars()
     def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
         # Trainer reloads its best checkpoint by the model's own tensor names, not by the encoder's original ones.
         super().save_pretrained(save_directory, **{"save_original_format": False, **kwargs})
@@ -181,6 +183,7 @@ def _encoder_inputs(input_ids: Tensor, attention_mask: Tensor, token_type_ids: T
     return inputs if token_type_ids is None else {**inputs, "token_type_ids": token_type_ids}
 
 
+@no_progress_bars()
 def _load_encoder(name: str | Path) -> Any:
     # transformers would print a table of the checkpoint's own head, which is dropped on purpose.
     verbosity = transformers_logging.get_verbosity()

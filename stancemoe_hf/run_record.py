@@ -67,12 +67,6 @@ class FoldResult:
     def diverged(self) -> bool:
         return not all(np.isfinite(x).all() for x in (self.validation_logits, self.test_logits) if x is not None)
 
-    @property
-    def fault(self) -> str | None:
-        if self.diverged:
-            return "diverged"
-        return "predicts a single class" if len(set(self.validation_logits.argmax(1))) == 1 else None
-
     def save(self, path: Path) -> None:
         with staged(path) as scratch:
             scratch.write_text(json.dumps(asdict(self), default=np.ndarray.tolist), encoding="utf-8")
@@ -111,9 +105,20 @@ class RunRecord:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
+    def faults(self) -> dict[int, str]:
+        """What is wrong with each fold that failed. One class is no fault where a group leaves only one to find."""
+        gold, faults = self.data.ids(self.data.posts), {}
+        for fold, result in enumerate(self.results):
+            if result.diverged:
+                faults[fold] = "diverged"
+            elif len(set(result.validation_logits.argmax(1))) == 1 < len(set(gold[self.data.folds == fold])):
+                faults[fold] = "predicts a single class"
+        return faults
+
+    @cached_property
     def kept(self) -> list[int]:
         """The folds that the ensemble uses: those without a fault or, if there are none, those with finite scores."""
-        sound = [fold for fold, result in enumerate(self.results) if not result.fault]
+        sound = [fold for fold in range(len(self.results)) if fold not in self.faults]
         return sound or [fold for fold, result in enumerate(self.results) if not result.diverged]
 
     @cached_property
@@ -179,8 +184,13 @@ class RunRecord:
         with staged(folder / "out_of_fold_logits.npy") as scratch, scratch.open("wb") as handle:
             np.save(handle, self.logits)
         folds = [
-            {"f1": f1, "weight": weight, "best_epoch": result.best_epoch, "fault": result.fault}
-            for f1, weight, result in zip(self.fold_f1, self.fold_weights, self.results, strict=True)
+            {
+                "f1": self.fold_f1[k],
+                "weight": weight,
+                "best_epoch": self.results[k].best_epoch,
+                "fault": self.faults.get(k),
+            }
+            for k, weight in enumerate(self.fold_weights)
         ]
         write_json(folder / "metrics.json", self.metrics | {"folds": folds, "temperature": self.temperature} | extra)
 

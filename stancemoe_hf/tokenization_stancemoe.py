@@ -29,7 +29,6 @@ class StanceMoETokenizer(TokenizersBackend):
         target: str | None = None,
         needs_target: bool | None = None,
         target_template: str = "{target}",
-        default_prompt: str | None = None,
         keep_end: float = 0.0,
     ) -> "StanceMoETokenizer":
         """Build on an encoder's tokenizer.
@@ -38,7 +37,6 @@ class StanceMoETokenizer(TokenizersBackend):
             target: the one target of every post.
             needs_target: whether each post must bring its own target. None accepts posts with and without.
             target_template: the second segment, made from a target.
-            default_prompt: the second segment when there is no target.
             keep_end: the share of a long post's tokens that are taken from its end.
         """
         backend = copy.deepcopy(tokenizer.backend_tokenizer)
@@ -53,7 +51,6 @@ class StanceMoETokenizer(TokenizersBackend):
             fixed_target=target,
             needs_target=False if target else needs_target,
             target_template=target_template,
-            default_prompt=default_prompt,
             keep_end=keep_end,
             **tokenizer.special_tokens_map,
         )
@@ -65,7 +62,7 @@ class StanceMoETokenizer(TokenizersBackend):
         if posts is None or not all(isinstance(post, str) for post in posts):
             raise StanceMoEError("Each post must be a string. Replace missing values with an empty string.")
         targets = target if text_pair is None else text_pair
-        if targets is None or isinstance(targets, str):
+        if isinstance(targets, str) or not hasattr(targets, "__iter__"):
             targets = [targets] * len(posts)
         prompts = [self.prompt(target) for target in targets]
         if len(prompts) != len(posts) or 0 < prompts.count(None) < len(prompts):
@@ -84,17 +81,16 @@ class StanceMoETokenizer(TokenizersBackend):
         """The second segment for a target."""
         settings = self.init_kwargs
         fixed, needed = settings.get("fixed_target"), settings.get("needs_target")
-        target = _encodable(target or "").strip()
+        target = _encodable(target).strip() if isinstance(target, str) else ""  # a blank cell of a DataFrame is NaN
         if needed and not target:
             raise StanceMoEError('This model needs a target with each post: pass {"text": post, "text_pair": target}.')
         if needed is False and target and target.casefold() != (fixed or "").casefold():
             trained = f"for the one target {fixed!r}" if fixed else "without targets"
             raise StanceMoEError(
-                f"This model was trained {trained}, so it cannot judge {target[:80]!r}. Pass the post alone."
+                f"This model was trained {trained}, so it cannot judge {target[:80]!r}. Leave the target out."
             )
-        if target := fixed or target:
-            return settings["target_template"].replace("{target}", target)
-        return settings.get("default_prompt")
+        target = fixed or target
+        return settings["target_template"].replace("{target}", target) if target else None
 
     def room(self, prompt: str | None, length: int) -> int:
         """How many tokens of a post fit beside a second segment."""

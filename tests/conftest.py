@@ -1,6 +1,7 @@
 """Tiny encoders, small tables and models trained on them. No test reaches the network."""
 
 import csv
+import gc
 import os
 from functools import cache
 
@@ -11,6 +12,8 @@ os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "ACCEL
 
 from stancemoe_hf import train
 from tests.encoders import ROWS, save_encoder
+
+gc.freeze()  # training collects garbage between folds, and need not search the libraries each time
 
 TINY_RECIPE = """\
 base: paper

@@ -129,6 +129,7 @@ def zero_some_bytes(file):
         (lambda file: shutil.rmtree(file.parent), "lacks fold-1/"),
         (lambda file: file.unlink(), "lacks fold-1/fold.safetensors"),
         (lambda file: os.truncate(file, 9999), "fold-1/fold.safetensors .* damaged"),
+        (lambda file: (file.parent.parent / "tokenizer_config.json").unlink(), "lacks tokenizer_config"),
         (zero_some_bytes, "fold-1/fold.safetensors .* damaged"),
         (lambda file: shutil.copy(file.parent.with_name("fold-0") / file.name, file), "another model"),
     ],

@@ -55,9 +55,10 @@ def run(script, hub, home, *arguments):
 @pytest.fixture(scope="module")
 def hub(trained, tmp_path_factory):
     folder = shutil.copytree(trained, tmp_path_factory.mktemp("push") / "model")
-    for private in ("notes.csv", "analysis.py", "fold-0/training_args.bin"):
+    for private in ("notes.csv", "analysis.py", "fold-0/training_args.bin", "fold-0/._fold.safetensors"):
         (folder / private).write_text(TEXTS[0])
     with Hub() as server:
+        server.files["lab/fold"] = {"backup/model.safetensors": b"mine"}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         server.codes, server.score = run(PUSH, server, folder.with_name("home"), folder)
         yield server
@@ -99,7 +100,7 @@ def test_repos_are_private_unless_asked_and_a_public_one_is_not_written_by_accid
 
 
 def test_a_push_removes_the_earlier_models_files(hub):
-    assert "model.safetensors" in hub.files["lab/fold"]
+    assert {"model.safetensors", "backup/model.safetensors"} <= set(hub.files["lab/fold"])
     assert not any(name.startswith("fold-") for name in hub.files["lab/fold"])
 
 

@@ -50,7 +50,8 @@ def test_the_encoder_is_the_pretrained_one_whole_or_in_two_parts(name, encoder_o
 def test_every_weight_is_either_trunk_or_trained(name, encoder_of):
     model = StanceMoE.from_encoder(encoder_of(name), LABELS, frozen_share=0.34)
     batch = model.tokenizer(["He said no, but why"], return_tensors="pt")
-    assert not (states := model.run_trunk(**batch)).requires_grad
+    states = model.run_trunk(**batch)
+    assert not states.requires_grad
     model(**batch, trunk_states=states, labels=torch.tensor([0])).loss.backward()
     assert {name for name, p in model.named_parameters() if p.grad is None} == set(model.trunk_parameters())
 

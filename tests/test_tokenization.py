@@ -61,6 +61,7 @@ def test_a_fixed_target_is_applied_and_another_is_refused(tmp_path):
     [
         ({"needs_target": True}, ("yes",), "needs a target"),
         ({"needs_target": True}, (["yes", "no"], ["ferry", " "]), "needs a target"),
+        ({"needs_target": True}, ("yes", float("nan")), "needs a target"),
         ({"needs_target": False}, ("yes", "ferry"), "without targets"),
         ({}, (["yes", "no"], ["ferry"]), "one target for each"),
         ({}, ("yes", "ferry " * 40), "no room"),

@@ -33,8 +33,7 @@ ENCODING = (
     "keep_end",
     "frozen_share",
     "target_template",
-    "target_from_labels",
-    "default_prompt",
+    "guess_target",
 )
 TRAINING = (
     "epochs",

@@ -71,9 +71,9 @@ def write_predictions(outcome: Outcome, data: LabelledData, path: Path) -> None:
 def _faults(record: RunRecord) -> str:
     if not record.kept:
         return "every fold diverged, so it has no score."
-    if record.results[record.kept[0]].fault:
+    if record.kept[0] in record.faults:
         return "no fold predicts more than one class, so it has not learned."
-    left_out = [f"fold {fold} {result.fault}" for fold, result in enumerate(record.results) if result.fault]
+    left_out = [f"fold {fold} {fault}" for fold, fault in record.faults.items()]
     return f"{', '.join(left_out)} (left out of the scores)." if left_out else ""
 
 

@@ -32,7 +32,6 @@ QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "ORT_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
@@ -70,14 +69,12 @@ def _quiet_libraries() -> None:
     os.environ.update(unset)
     if "transformers" not in sys.modules:
         return
-    # Under `python -m` and train.py, importing the package has loaded them already.
+    # Under `python -m`, importing the package has loaded them already.
     from huggingface_hub import constants
     from transformers.utils import logging as transformers_logging
 
     if "HF_HUB_DISABLE_TELEMETRY" in unset:
         constants.HF_HUB_DISABLE_TELEMETRY = True
-    if "HF_HUB_DISABLE_PROGRESS_BARS" in unset:
-        transformers_logging.disable_progress_bar()
     if "TRANSFORMERS_VERBOSITY" in unset:
         transformers_logging.set_verbosity_error()
 

@@ -76,8 +76,8 @@ def _allocate(shape: tuple[int, int], scratch: Path) -> Tensor:
     if (size := 4 * shape[0] * shape[1]) <= MEMORY_BOUND:
         return torch.empty(shape)
     # The file has no name, so even a killed run leaves nothing. It is filled now because a full disk is an error
-    # here, but a crash in the middle of a memory map.
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    # here, but a crash in the middle of a memory map. Only the first machine of a launch has the output folder.
+    with tempfile.TemporaryFile(dir=scratch if scratch.is_dir() else None) as file:
         for start in range(0, size, 1 << 24):
             file.write(bytes(min(1 << 24, size - start)))
         file.flush()

@@ -56,7 +56,6 @@ def cross_validate(
             logger.info(
                 "Fold %d: validation F1 %.1f", fold, 100 * macro_f1(gold[data.folds == fold], result.validation_logits)
             )
-            gc.collect()  # Trainer's objects refer to each other, and hold the optimizer's state
     record = RunRecord(data, [results[fold] for fold in range(data.fold_count)])
     for note in fault_notes(record):
         logger.warning("%s", note)
@@ -68,9 +67,8 @@ def cross_validate(
 def fault_notes(record: RunRecord) -> list[str]:
     kept = "No fold did better, so it is used, but the model has not learned: train longer or on more posts."
     return [
-        f"Fold {fold} {result.fault}. {kept if fold in record.kept else 'It is left out of the ensemble.'}"
-        for fold, result in enumerate(record.results)
-        if result.fault
+        f"Fold {fold} {fault}. {kept if fold in record.kept else 'It is left out of the ensemble.'}"
+        for fold, fault in record.faults.items()
     ]
 
 
@@ -102,6 +100,7 @@ class FoldFitter:
         self.gold = data.ids(data.posts)
 
     def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:
+        gc.collect()  # the last Trainer's objects refer to each other, and hold its optimizer's state
         start = time.perf_counter()
         shared = [self.model.tokenizer, *self.model.trunk_parameters().values()]
         model = copy.deepcopy(self.model, {id(part): part for part in shared})

@@ -15,8 +15,10 @@ from ..inference.predictor import find_config
 from ..run_record import LabelledData
 from ..tables import Posts
 from ..tokenization_stancemoe import StanceMoETokenizer
+from .features import MEMORY_BOUND
 from .recipe import Recipe
 from .splits import post_keys
+from .subject import guess_target
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +32,16 @@ def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> St
     stock = AutoTokenizer.from_pretrained(recipe.encoder)
     if recipe.max_length > (limit := min(stock.model_max_length, _positions(_skeleton(recipe.encoder)))):
         raise StanceMoEError(f"{recipe.encoder} reads at most {limit} tokens. Use --max-length {limit} or less.")
+    if recipe.guess_target and not (target or data.posts.targets):
+        target = guess_target(data.posts.texts, data.labels)
+        guess = f"The posts are read as being about {target!r}" if target else "The encoder does better with one"
+        logger.info("No target is given. %s: --target names it.", guess)
     return StanceMoETokenizer.wrap(
         stock,
         recipe.max_length,
         target=target and target.strip(),
         needs_target=data.posts.targets is not None,
         target_template=recipe.target_template,
-        default_prompt=_default_prompt(recipe, data.labels),
         keep_end=recipe.keep_end,
     )
 
@@ -54,22 +59,26 @@ def summarise_rows(data: LabelledData) -> None:
 def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
     summarise_rows(data)
     posts = data.posts
-    targets = posts.targets or [None] * len(posts)
+    targets: list[Any] = posts.targets or [None] * len(posts)
     rooms = {target: tokenizer.room(tokenizer.prompt(target), recipe.max_length) for target in set(targets)}
     cut = sum(n > rooms[target] for n, target in zip(tokenizer.count_tokens(posts.texts), targets, strict=True))
     logger.info(
         "Posts that will be cut to %d tokens: %s (%.0f%%)", recipe.max_length, f"{cut:,}", 100 * cut / len(posts)
     )
-    _report_language(posts, tokenizer, recipe)
+    report_language(posts, tokenizer, recipe)
 
 
-def check_disk(recipe: Recipe, output: Path, folds_left: int) -> None:
+def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer, output: Path, folds: int) -> None:
+    """`folds` are still to be trained."""
     encoder = _skeleton(recipe.encoder)
-    whole = 4 * encoder.num_parameters()
+    hidden, whole = encoder.config.hidden_size, 4 * encoder.num_parameters()
     layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
     own = layers * (1 - recipe.frozen_share) if recipe.frozen_share else whole
-    head = 4 * encoder.config.hidden_size * (5 * encoder.config.hidden_size + 2304)
-    needed = (whole - own) * (folds_left == recipe.folds) + folds_left * (own + head)
+    head = 4 * hidden * (5 * hidden + 2304)
+    needed = (whole - own) * (folds == recipe.folds) + folds * (own + head)
+    for posts in filter(None, (data.posts, data.test)):
+        states = 4 * hidden * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
+        needed += states if recipe.frozen_share and states > MEMORY_BOUND else 0
     free = shutil.disk_usage(output).free
     logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
     if needed > free:
@@ -90,14 +99,6 @@ def _positions(encoder: Any) -> int:
     return getattr(encoder.config, "max_position_embeddings", 1 << 30) - reserved
 
 
-def _default_prompt(recipe: Recipe, labels: list[str]) -> str | None:
-    """With no target, an entailment encoder still needs a claim to weigh. A label such as Pro-Ferry supplies one."""
-    sides = [match[1] for label in labels if (match := re.fullmatch(r"(?i)(?:pro|anti)[\s_-]+(\w.*)", label))]
-    if recipe.target_from_labels and sides:
-        return recipe.target_template.replace("{target}", sides[0])
-    return recipe.default_prompt
-
-
 def _report_skipped(skipped: list[tuple[str, str]]) -> None:
     by_reason = defaultdict(list)
     for origin, reason in skipped:
@@ -114,7 +115,7 @@ def _report_conflicts(posts: Posts) -> None:
         logger.warning("Duplicate posts with conflicting labels, kept as they are: %d (%s)", len(torn), _some(torn))
 
 
-def _report_language(posts: Posts, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+def report_language(posts: Posts, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
     sample = [text[:2000] for text in posts.texts[:: max(1, len(posts) // 2000)]]
     words = [" ".join(word for word in text.split() if word.isalpha()).lower() for text in sample]
     letters = sum(len(text.replace(" ", "")) for text in words)

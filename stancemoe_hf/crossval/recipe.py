@@ -14,11 +14,13 @@ from ..lexicon import CONTRAST_WORDS, CUE_WORDS
 from ..tables.decoding import open_text
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
+MOST_ADDED_EPOCHS = 8
 
 # The smallest and largest value of each number.
 RANGES = {
     "folds": (2, 100),
     "epochs": (1, 1000),
+    "min_steps": (0, 10**6),
     "patience": (0, 1000),
     "max_length": (8, 8192),
     "batch_size": (1, 4096),
@@ -44,14 +46,14 @@ class Recipe:
     seed: int = 42
     head_learning_rate: float | None = None
     warmup: float = 0.0
+    min_steps: int = 0
     patience: int = 0
     frozen_share: float = 0.0
     probe_first: bool = False
     class_balance: float = 0.0
     keep_end: float = 0.0
     target_template: str = "{target}"
-    target_from_labels: bool = False
-    default_prompt: str | None = None
+    guess_target: bool = False
     cue_words: list[str] = field(default_factory=lambda: list(CUE_WORDS["english"]))
     contrast_words: list[str] = field(default_factory=lambda: list(CONTRAST_WORDS["english"]))
     experts: list[str] = field(default_factory=lambda: list(EXPERTS))
@@ -66,6 +68,10 @@ class Recipe:
                 raise StanceMoEError(f"{name} must be a {number} from {low:g} to {high:g}; got {value!r}.")
         if "{target}" not in str(self.target_template):
             raise StanceMoEError("target_template must hold {target} and be quoted, as in 'I support {target}.'")
+
+    def epochs_for(self, rows: int) -> int:
+        """Few rows make few steps, so they get more passes."""
+        return max(self.epochs, min(MOST_ADDED_EPOCHS, math.ceil(self.min_steps / math.ceil(rows / self.batch_size))))
 
 
 def load_recipe(recipe: "str | Path | Recipe" = "default", **overrides: Any) -> Recipe:
@@ -103,7 +109,7 @@ def _find(recipe: str | Path) -> Path:
 
 def _checked(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     known = [setting.name for setting in fields(Recipe)]
-    checked = {}
+    checked: dict[str, Any] = {"min_steps": 0} if "epochs" in settings else {}  # epochs that are named are meant
     for key, value in settings.items():
         if key not in known:
             raise StanceMoEError(f"A recipe has no setting {key!r}. It has: {', '.join(known[1:])}.")

@@ -49,7 +49,7 @@ def post_keys(posts: Posts) -> list[tuple[str, str]]:
 def without(posts: Posts, others: Posts, reason: str) -> Posts:
     """`posts` less those that are also in `others`, which are listed as skipped."""
     taken = set(post_keys(others))
-    repeated = np.array([key in taken for key in post_keys(posts)])
+    repeated = np.array([key in taken for key in post_keys(posts)], dtype=bool)
     skipped = [*posts.skipped, *((posts.origins[row], reason) for row in np.flatnonzero(repeated))]
     return replace(posts.take(np.flatnonzero(~repeated).tolist()), skipped=skipped)
 

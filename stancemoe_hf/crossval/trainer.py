@@ -47,7 +47,7 @@ def fit(
             optim="adamw_torch_fused",
             learning_rate=recipe.learning_rate,
             warmup_steps=recipe.warmup,
-            num_train_epochs=recipe.epochs,
+            num_train_epochs=recipe.epochs_for(len(training)),
             per_device_train_batch_size=math.ceil(recipe.batch_size / state.num_processes),
             per_device_eval_batch_size=recipe.batch_size,
             eval_strategy="no" if validation is None else "epoch",
@@ -63,6 +63,7 @@ def fit(
             disable_tqdm=True,
             report_to="none",
         )
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # or one process would multiply the batch by the GPUs that it sees
         trainer = _StanceTrainer(
             model=model,
             args=arguments,

@@ -49,7 +49,8 @@ def train(
         if finished:
             logger.info("Keeping %d finished folds of %d.", len(finished), recipe.folds)
         if left := recipe.folds - len(finished):
-            on_main(lambda: _make_room(output, recipe, left))
+            on_main(lambda: _mark_unfinished(output))
+            on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
             model = build_model(recipe, rows.labels, tokenizer)
             fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
         saved = list(finished)
@@ -76,11 +77,10 @@ def training_summary(record: RunRecord, recipe: Recipe) -> dict[str, Any]:
     } | {split: {k: v for k, v in scores.items() if k != "by_target"} for split, scores in record.metrics.items()}
 
 
-def _make_room(output: Path, recipe: Recipe, folds_left: int) -> None:
+def _mark_unfinished(output: Path) -> None:
     # While folds are missing, the folder must not pass for a finished model.
     remove(output / "config.json")
     remove(output / "run" / "metrics.json")
-    check_disk(recipe, output, folds_left)
 
 
 def _save(model: Any, output: Path, fold: int, saved: list[int]) -> dict[str, str]:

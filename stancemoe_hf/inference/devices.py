@@ -5,6 +5,7 @@ import functools
 import os
 import platform
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import psutil
@@ -12,13 +13,16 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
+from ..errors import StanceMoEError
+
 T = TypeVar("T")
+LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def process_state() -> Any:
     """Join the other processes, if any. Unless told that it is on CPUs, accelerate leaves each one to work alone."""
-    state = PartialState(cpu=uses_cpu())
+    state = PartialState(cpu=uses_cpu(), timeout=LONGEST_WAIT)
     _claim_cores()
     return state
 
@@ -37,9 +41,19 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def on_main(work: Callable[[], T]) -> T:
-    """Do `work` in the first process while the others wait, and give each of them its result."""
+    """Do `work` in the first process while the others wait. All get its result, or its refusal."""
     state = process_state()
-    return broadcast_object_list([work() if state.is_main_process else None])[0]
+    if state.num_processes == 1:
+        return work()
+    result: Any = None
+    if state.is_main_process:
+        try:
+            result = work()
+        except (StanceMoEError, OSError) as error:
+            result = error
+    if isinstance(result := broadcast_object_list([result])[0], Exception):
+        raise result
+    return result
 
 
 @functools.cache

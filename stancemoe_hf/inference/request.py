@@ -27,7 +27,7 @@ WINDOW_CHARACTERS = 20_000_000
 def target_in_force(predictor: "Predictor", target: str | None) -> str | None:
     """The one target for all rows, if the user gave one and the model reads it."""
     if target is not None and not predictor.needs_target:
-        logger.warning("This model reads no target, so --target changes nothing.")
+        predictor.tokenizer.prompt(target)  # refuses any but the one that the model was trained for
         return None
     if target is not None and is_blank(target):
         raise StanceMoEError("--target is blank. Say what the stance is about.")

@@ -1,4 +1,7 @@
+# The default with an entailment encoder for about a hundred languages.
 base: default
 encoder: MoritzLaurer/mDeBERTa-v3-base-mnli-xnli
+student_encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+guess_target: false # the guess knows only English filler words
 cue_words: english+arabic
 contrast_words: english+arabic

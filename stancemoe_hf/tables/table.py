@@ -10,7 +10,7 @@ from ..errors import StanceMoEError
 
 MAX_CELL_CHARACTERS = 10_000_000
 MAX_COLUMNS = 10_000
-MAX_LABELS = 1_000
+MAX_LABELS = 100
 MAX_UNPACKED_BYTES = 1_000_000_000  # Workbooks and JSON documents, which their parsers hold in memory whole.
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")

@@ -18,7 +18,7 @@ def test_learns_and_gives_finite_logits(name, data_of):
     data = data_of([(f"{text[:40]} {word}", word) for text, _ in POSTS[:80] for word in ("yes", "no", "perhaps")])
     result = fit_classical(name, data, 0)
     assert result.validation_logits.shape == (90, 3)
-    assert not result.fault
+    assert not result.diverged
     assert accuracy(name, data) > 0.9
 
 

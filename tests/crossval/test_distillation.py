@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from transformers import pipeline
 
-from stancemoe_hf import Predictor, RunRecord, StanceMoEError, StanceMoEForSequenceClassification, compact
+from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, StanceMoEForSequenceClassification, compact
 from stancemoe_hf.checkpoint import shared_files
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import distillation
+from stancemoe_hf.crossval.lessons import plan_lessons
 from tests.encoders import TEXTS
 
 UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
@@ -42,13 +43,17 @@ def test_the_student_is_an_ordinary_model_with_measured_agreement(student, train
 
 def test_the_student_never_sees_the_rows_that_judge_it(trained):
     record = RunRecord.load(trained)
-    lessons = distillation._plan(
-        record, pd.DataFrame({"text": UNLABELLED * 2 + TEXTS}), None, distillation.Columns(), 0
-    )
+    lessons = plan_lessons(record, pd.DataFrame({"text": UNLABELLED * 2 + TEXTS}), None, Columns(), 0)
     seen = set(lessons.labelled.texts + lessons.unlabelled.texts)
     for judges in (lessons.judged.posts, lessons.judged.test, lessons.unseen):
         assert len(judges)
         assert not seen & set(judges.texts)
+
+
+def test_unlabelled_posts_that_are_all_known_add_nothing(trained, posts_file, test_file, caplog):
+    for known in (posts_file, test_file):
+        assert not plan_lessons(RunRecord.load(trained), known, None, Columns(), 0).unlabelled
+    assert "none is added" in caplog.text
 
 
 def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):

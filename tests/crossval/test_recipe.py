@@ -15,6 +15,11 @@ def test_built_in_recipes_load_and_multilingual_has_both_languages():
     assert {"but", "لكن"} <= set(recipes["multilingual"].contrast_words)
 
 
+def test_few_rows_get_more_epochs_unless_epochs_are_named():
+    assert [load_recipe().epochs_for(rows) for rows in (30, 480, 5000)] == [8, 4, 2]
+    assert load_recipe(epochs=1).epochs_for(30) == 1
+
+
 def test_a_file_changes_its_base_and_options_change_the_file(tmp_path):
     (tmp_path / "mine.yaml").write_text("base: paper\nlearning_rate: 2e-5\nepochs: 2\ncontrast_words: danish.txt")
     (tmp_path / "danish.txt").write_text("men\r\n\r\n på trods af \r\n", encoding="utf-16")

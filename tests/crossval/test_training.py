@@ -1,6 +1,7 @@
 import gc
 import json
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import features, folds, trainer
+from stancemoe_hf.crossval.subject import guess_target
 from stancemoe_hf.run_record import FoldResult
 from tests.encoders import ROWS
 
@@ -37,6 +39,7 @@ def test_the_record_has_scores_settings_and_versions(trained):
     assert (scores["out_of_fold"]["rows"], scores["test"]["rows"]) == (180, 60)
     assert scores["test"]["f1"] > 0.5
     assert set(scores["test_folds"]["f1"]) == {"mean", "std"}
+    assert (trained / ".gitignore").read_text() == "run/\n"
     assert settings["versions"]["torch"] == torch.__version__
 
 
@@ -131,6 +134,13 @@ def test_a_bad_fold_is_named_and_left_out(value, fault, tiny_recipe, tmp_path, m
     assert np.abs(Predictor(tmp_path)(["ferry"]).logits).max() < 100
 
 
+def test_a_fold_that_validates_on_one_class_may_predict_it(trained):
+    record = RunRecord.load(trained)
+    gold = record.data.ids(record.data.posts)
+    results = [FoldResult(np.tile(np.eye(3)[label], ((gold == label).sum(), 1))) for label in range(3)]
+    assert RunRecord(replace(record.data, folds=gold), results).faults == {}
+
+
 def test_a_run_in_which_every_fold_diverges_gives_no_model(tiny_recipe, tmp_path):
     with pytest.raises(StanceMoEError, match="every fold diverged"):
         train(POSTS, tmp_path, recipe=tiny_recipe, folds=2, epochs=4, learning_rate=1e30)
@@ -138,9 +148,21 @@ def test_a_run_in_which_every_fold_diverges_gives_no_model(tiny_recipe, tmp_path
 
 
 def test_labels_that_name_a_side_supply_the_missing_target(tiny_recipe, tmp_path):
-    train(POSTS, tmp_path, recipe=tiny_recipe, target_from_labels=True, **QUICK)
+    train(POSTS, tmp_path, recipe=tiny_recipe, guess_target=True, **QUICK)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     assert tokenizer.decode(tokenizer("no")["input_ids"]) == "[CLS] no [SEP] about bridge [SEP]"
+    assert "The target is Bridge." in (tmp_path / "README.md").read_text()
+
+
+def test_without_such_labels_the_commonest_subject_does():
+    texts = [
+        "#tag @user They like Marrowby.",
+        "#tag @user they hate marrowby",
+        "#tag Marrowby's boat",
+        "#tag they said",
+    ]
+    assert guess_target(texts, ["favor", "against"]) == "Marrowby"
+    assert guess_target([f"the {word}" for word in "abcdefghijklmnop"], ["favor", "against"]) is None
 
 
 def test_the_command_describes_the_data_before_it_trains(tiny_recipe, tmp_path, capsys):

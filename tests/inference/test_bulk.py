@@ -118,6 +118,11 @@ def test_targets(trained_with_targets):
         predict(trained_with_targets, ["yes"])
 
 
+def test_a_target_that_the_model_cannot_judge_is_refused(trained):
+    with pytest.raises(StanceMoEError, match="without targets"):
+        predict(trained, ["yes"], target="the tunnel")
+
+
 def test_unsure_follows_the_threshold(trained, monkeypatch):
     scores = predict(trained, numbered(6))["score"]
     asked, middle = [], (scores.min() + scores.max()) / 2

@@ -88,8 +88,8 @@ def test_known_labels():
 
 
 def test_free_text_is_not_a_label_column():
-    with pytest.raises(StanceMoEError, match="1,001 different values"):
-        read_posts(labelled(*range(1001)))
+    with pytest.raises(StanceMoEError, match="101 different values"):
+        read_posts(labelled(*range(101)))
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs the public stance data")
