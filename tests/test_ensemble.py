@@ -23,6 +23,11 @@ def scores(classify, texts, **options):
     )
 
 
+def nearly(answers):
+    """A matrix product's last digit depends on where its weights lie in memory."""
+    return [pytest.approx(answer, abs=1e-6) for answer in answers]
+
+
 @pytest.fixture(scope="module")
 def classify(trained):
     return pipeline("text-classification", model=str(trained))
@@ -95,7 +100,7 @@ print(json.dumps([model(texts) for model in models]))
     )
     assert done.returncode == 0, done.stderr
     fold = pipeline("text-classification", model=str(trained / "fold-1"))
-    assert json.loads(done.stdout) == [classify(AWKWARD)] * 2 + [fold(AWKWARD)] * 2
+    assert json.loads(done.stdout) == [nearly(model(AWKWARD)) for model in (classify, classify, fold, fold)]
     assert "not supported" not in done.stderr
 
 
@@ -104,7 +109,7 @@ def test_saving_over_its_own_folder_loses_nothing(classify, trained, tmp_path):
     model = StanceMoEForSequenceClassification.from_pretrained(copy)
     assert isinstance(model, StanceMoEEnsemble)
     model.save_pretrained(copy)
-    assert pipeline("text-classification", model=str(copy))(TEXTS[:5]) == classify(TEXTS[:5])
+    assert pipeline("text-classification", model=str(copy))(TEXTS[:5]) == nearly(classify(TEXTS[:5]))
     assert {file.stat().st_mode for file in copy.rglob("*.safetensors")} == {(copy / "config.json").stat().st_mode}
 
 

@@ -69,7 +69,8 @@ def test_each_way_of_pushing_loads_without_the_package(hub, trained, tmp_path):
     whole, fold = (
         pipeline("text-classification", model=str(x))("Save the ferry") for x in (trained, trained / "fold-1")
     )
-    assert run(LOAD, hub, tmp_path, *REPOS, "fold") == [whole, whole, whole, fold, whole]
+    answers = run(LOAD, hub, tmp_path, *REPOS, "fold")
+    assert answers == [[pytest.approx(x[0], abs=1e-6)] for x in (whole, whole, whole, fold, whole)]
     assert hub.score == pytest.approx(whole[0]["score"], abs=0.02)
 
 

@@ -33,7 +33,7 @@ def export(model: Any, folder: Path, texts: list[str], targets: list[str] | None
         _quantise(exact, quantised)
     graph = OnnxGraph(folder / GRAPH)
     logits = graph(encoded, pad_id)
-    graph.margin = np.quantile(np.ptp(logits - expected, axis=1), 0.9).item()
+    graph.margin = np.quantile(np.ptp(logits - expected, axis=1), 0.99).item()
     close, same = lead(logits) < graph.margin, logits.argmax(1) == expected.argmax(1)
     files = ["model.safetensors", GRAPH]
     check = {

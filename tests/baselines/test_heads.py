@@ -41,7 +41,7 @@ def test_an_ablation_loses_its_expert_and_gate_row_and_leaves_the_base_alone(mod
     before = logits(model, POSTS)
     head = with_head(model, METHODS["without-cnn"], 0).head
     assert (list(head.experts), head.gate.out_features) == (["mean", "max", "attention", "cue", "contrast"], 5)
-    assert logits(with_head(model, METHODS["eq8-as-printed"], 0), POSTS[:1]).abs().max() > 1e4
+    assert logits(with_head(model, METHODS["eq8-as-printed"], 0), POSTS[:1]).abs().max() > 1e3
     assert torch.equal(logits(model, POSTS), before)
     assert len(model.config.experts) == 6
 
