@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import logging
 import os
@@ -41,6 +42,7 @@ NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # Otherwise a fifth of the start goes on searching the imports for garbage.
     _quiet_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal or pipe may not take every letter of a label.
         sys.stdout.reconfigure(errors="backslashreplace")
