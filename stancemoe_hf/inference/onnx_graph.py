@@ -24,7 +24,9 @@ class OnnxGraph:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # the tokenizer and torch need the cores next
+        options.add_session_config_entry(
+            "session.force_spinning_stop", "1"
+        )  # the tokenizer and torch need the cores next
         self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         self.margin = margin
 
