@@ -44,6 +44,7 @@ def report(model: str | Path, output: str | Path) -> Path:
         record=record,
         config=inspection.predictor.config,
         max_length=inspection.predictor.tokenizer.model_max_length,
+        second_segment=inspection.predictor.tokenizer.prompt("[target]" if inspection.predictor.needs_target else None),
         compact=compact,
         splits=splits,
         notes=fault_notes(record),
