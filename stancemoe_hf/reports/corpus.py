@@ -129,11 +129,12 @@ def _totals(table: Table, labels: list[str], by: str | None) -> dict[str, NDArra
 
 def _scored_rows(table: Table, labels: list[str]) -> Iterator[tuple[Row, list[float]]]:
     names = [f"score_{label}" for label in labels]
-    if missing := [name for name in names if name not in table.columns]:
-        raise StanceMoEError(
-            f"{table.name} has no column {missing[0]!r}. Give the file that `stancemoe predict` wrote with this model."
-        )
-    columns, blanks = [table.columns.index(name) for name in names], 0
+    try:
+        # The exact name comes first, since labels may differ only in what a loose match ignores.
+        columns = [table.columns.index(name) if name in table.columns else find_column(table, name) for name in names]
+    except StanceMoEError as error:
+        raise StanceMoEError(f"{error}\nGive the file that `stancemoe predict` wrote with this model.") from None
+    blanks = 0
     for row in table:
         cells = [row.text(column).strip() for column in columns]
         if not any(cells):

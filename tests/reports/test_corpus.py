@@ -54,6 +54,11 @@ def test_a_file_saved_with_decimal_commas_gives_the_same(trained, predictions, t
     assert shares(trained, tmp_path / "german.csv") == shares(trained, predictions)
 
 
+def test_headers_in_another_case_or_with_spaces_give_the_same(trained, predictions, tmp_path):
+    pd.read_csv(predictions).rename(columns=lambda name: f"{name.upper()} ").to_csv(tmp_path / "loud.csv", index=False)
+    assert shares(trained, tmp_path / "loud.csv") == shares(trained, predictions)
+
+
 def test_hundreds_of_groups_with_a_plot(trained, predictions, tmp_path):
     frame = pd.read_csv(predictions).dropna(subset=SCORES).sample(5000, replace=True, random_state=0)
     found = shares(trained, frame.assign(week=[row % 500 for row in range(5000)]), "week", plot=tmp_path / "a.png")
