@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # A fold with a trunk is stored in two shards, so that all folds can share one of them on disk.
 TRUNK_SHARD, OWN_SHARD, SHARD_INDEX = "trunk.safetensors", "fold.safetensors", "model.safetensors.index.json"
+# Otherwise transformers fetches and runs compiled code from the Hub once a model is on a GPU, and fails offline.
+NO_HUB_KERNELS = {"use_kernels": False}
 
 
 class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
@@ -154,7 +156,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         place = Path(name, where.get("subfolder") or "")
         try:
-            model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+            model, report = super().from_pretrained(name, *args, output_loading_info=True, **NO_HUB_KERNELS | kwargs)
         except SafetensorError as error:
             raise StanceMoEError(
                 f"The weights in {place} are damaged ({error}). Copy or download them again."
@@ -189,7 +191,9 @@ def _load_encoder(name: str | Path) -> Any:
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     try:
-        encoder, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        encoder, report = AutoModel.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, **NO_HUB_KERNELS
+        )
     finally:
         transformers_logging.set_verbosity(verbosity)
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler")):

@@ -144,3 +144,9 @@ def test_a_later_format_is_refused(encoder, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 99}))
     with pytest.raises(StanceMoEError, match="Upgrade"):
         StanceMoE.from_pretrained(tmp_path)
+
+
+def test_no_model_asks_the_hub_for_kernels(encoder, trained):
+    new = StanceMoE.from_encoder(encoder, ["a", "b"])
+    for model in (new, StanceMoE.from_pretrained(trained)):
+        assert {module.use_kernels for module in model.modules() if hasattr(module, "use_kernels")} == {False}
