@@ -12,7 +12,7 @@ EXAMPLES = [
     "A bridge would ruin the harbour. Save the ferry!",
     "Officials said the vote will be held in March.",
 ]
-SETTINGS: dict[str, Any] = {"recipe": "fast", "epochs": 4}
+SETTINGS: dict[str, Any] = {"recipe": "small", "epochs": 4}
 
 
 def demo(output: str | Path = "stancemoe-demo", **settings: Any) -> tuple[list[dict[str, Any]], Path]:

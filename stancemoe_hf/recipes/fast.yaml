@@ -1,6 +1,6 @@
-# The default with a small encoder and fewer folds.
+# The default with one trained layer and fewer folds. In the same time, that beats training more of a small encoder.
 base: default
-encoder: MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33
+frozen_share: 0.92
 folds: 3
 max_length: 128
-learning_rate: 1.5e-4
+learning_rate: 2.0e-4

@@ -1,0 +1,5 @@
+# A small encoder: a quick download and quick predictions, at clearly lower scores.
+base: fast
+encoder: MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33
+frozen_share: 0.67
+learning_rate: 1.5e-4
