@@ -3,11 +3,11 @@
 Each expert turns the token states H, (batch, length, hidden), into one vector, (batch, hidden). None sees padding.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from .configuration_stancemoe import StanceMoEConfig
 from .markers import Masks
@@ -64,16 +64,21 @@ class CnnExpert(Expert):
     def __init__(self, config: StanceMoEConfig) -> None:
         super().__init__(config, config.cnn_filters * len(config.cnn_widths))
         hidden = config.text_config.hidden_size
-        self.convolutions = nn.ModuleList(nn.Conv1d(hidden, config.cnn_filters, width) for width in config.cnn_widths)
+        self.convolutions: Any = nn.ModuleList(nn.Conv1d(hidden, config.cnn_filters, k) for k in config.cnn_widths)
 
     def pool(self, states: Tensor, masks: Masks) -> Tensor:
+        # One product with every column of every kernel, then shifted sums. Unlike a convolution, that can be
+        # quantised, and a GPU needs no new plan for each length.
+        columns = torch.cat([layer.weight.permute(2, 0, 1) for layer in self.convolutions])  # (all, filters, hidden)
+        products = linear(states.masked_fill(~masks.tokens[..., None], 0), columns.flatten(0, 1)).float()
         # A window starts at every real token and reads zeros past the end, so two words still fill the widest kernel.
-        channels = states.masked_fill(~masks.tokens[..., None], 0).transpose(1, 2)  # (batch, hidden, length)
+        widths, length = self.config.cnn_widths, states.shape[1]
+        parts = iter(pad(products, (0, 0, 0, max(widths) - 1)).split(self.config.cnn_filters, -1))
         phrases = [
-            convolution(pad(channels, (0, width - 1)))
-            for convolution, width in zip(self.convolutions, self.config.cnn_widths, strict=True)
+            sum((next(parts)[:, step : step + length] for step in range(width)), layer.bias)
+            for layer, width in zip(self.convolutions, widths, strict=True)
         ]
-        return weighted_mean(torch.cat(phrases, 1).relu().transpose(1, 2), masks.tokens)  # eq. 5
+        return weighted_mean(torch.cat(phrases, -1).relu(), masks.tokens)  # eq. 5
 
 
 class CueExpert(Expert):

@@ -77,8 +77,10 @@ def _write_graph(model: Any, encoded: Encoded, path: Path) -> Path:
 def _quantise(source: Path, destination: Path) -> None:
     import onnx
     from onnxruntime.quantization import quantize_dynamic
+    from onnxscript.optimizer import optimize
 
-    model = onnx.load(source)
+    # Only constant matrices are quantised, and the exporter leaves the CNN's to be put together in every call.
+    model = optimize(onnx.load(source), input_size_limit=1 << 24, output_size_limit=1 << 24)
     del model.graph.value_info[:]  # the quantiser infers shapes again, and stops at any that it would write otherwise
     for part in (model, model.graph, *model.graph.node, *model.graph.initializer, *model.graph.input):
         del part.metadata_props[:]  # they hold stack traces, with this computer's paths
