@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +21,15 @@ import onnxruntime
 MAX_LENGTH, BATCH = 128, 32
 
 
-def export(name: str, folder: Path) -> tuple[Any, Any]:
-    """Write the int8 graph and the tokenizer unless they are there, and return the config and the tokenizer."""
+def export(name: str, folder: Path) -> None:
+    """Write the int8 graph and the tokenizer unless they are there."""
     import onnx
     import torch
     from onnxruntime.quantization import quantize_dynamic
-    from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(name, model_max_length=MAX_LENGTH)
     if not (folder / "int8.onnx").exists():
+        tokenizer = AutoTokenizer.from_pretrained(name, model_max_length=MAX_LENGTH)
         tokenizer.save_pretrained(folder)
         inputs = dict(tokenizer(["a b c", "a"], padding=True, return_tensors="pt", return_token_type_ids=False))
         shapes = {key: {0: "batch", 1: "length"} for key in inputs}
@@ -39,7 +38,6 @@ def export(name: str, folder: Path) -> tuple[Any, Any]:
         graph = onnx.load(folder / "fp32.onnx")
         del graph.graph.value_info[:]
         quantize_dynamic(graph, folder / "int8.onnx")
-    return AutoConfig.from_pretrained(name), tokenizer
 
 
 class Int8Peer:

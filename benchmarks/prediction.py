@@ -5,7 +5,7 @@
 Each contender runs in a process of its own, on DATA's posts made distinct. `command` and the int8 peer's `file` are
 timed from the start of the process, file to file; the rest are warm. A size that would take longer than --limit
 seconds is skipped. "Peak" is the share of this machine's matrix-multiply rate, in that precision, that goes into the
-encoder's own matrices for real tokens.
+encoder's own matrices for real tokens. On a GPU, the stock pipeline in bf16 with sorted batches replaces the int8 peer.
 """
 
 import argparse
@@ -15,21 +15,27 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import peers
 import torch
-from transformers import pipeline
+from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
-from stancemoe_hf.inference.predictor import load_config, run_model
-from stancemoe_hf.metrics import align
+from stancemoe_hf.inference.devices import process_state, uses_cpu
+from stancemoe_hf.inference.locating import load_config
+from stancemoe_hf.inference.predictor import run_model
 from stancemoe_hf.tables import read_posts, write_table
+from stancemoe_hf.terminal import align
 
 Run = Callable[[list[str], list[str] | None], object]
+INTERFACES = ["pipeline", "command", "export", "apart"]  # besides Python, which always runs
 COMMAND = Path(sys.executable).with_name("stancemoe")
 
 
@@ -49,6 +55,9 @@ def load(interface: str, model: str) -> tuple[Run, str]:
     if interface == "stock pipeline":
         stock = pipeline("text-classification", model=model)
         return lambda texts, _: stock(texts, truncation=True, max_length=peers.MAX_LENGTH), "fp32"
+    if interface == "tuned pipeline":
+        tuned = pipeline("text-classification", model=model, dtype="bfloat16", batch_size=512)
+        return lambda texts, _: tuned(sorted(texts, key=len), truncation=True, max_length=peers.MAX_LENGTH), "bf16"
     if interface == "int8 peer":
         peer = peers.Int8Peer(Path(model))
         return lambda texts, _: peer(texts), "int8"
@@ -61,13 +70,12 @@ def load(interface: str, model: str) -> tuple[Run, str]:
     if interface == "export":
         pad = predictor.tokenizer.pad_token_id
         return lambda texts, targets: predictor.graph(predictor.tokenizer(texts, targets), pad), "int8"
-    if interface == "folds apart":
+    if interface == "apart":
         bf16 = predictor.precision == "bf16"
-        for fold in predictor.model.folds:
+        folds = list(compress(predictor.model.folds, predictor.config.fold_weights))
+        for fold in folds:
             fold.tokenizer = predictor.tokenizer
-        return lambda *x: [
-            run_model(fold, fold.tokenizer(*x), bf16) for fold in predictor.model.folds
-        ], predictor.precision
+        return lambda *x: [run_model(fold, fold.tokenizer(*x), bf16) for fold in folds], predictor.precision
     return predictor, predictor.precision
 
 
@@ -101,14 +109,14 @@ def spawn(command: list[Any]) -> tuple[bytes, float, float]:
 
 
 def time_files(
-    command: Callable[[Path, Path], list[Any]], warm: dict[str, Any], data: str, scratch: Path
+    command: list[Any], output_flag: list[str], warm: dict[str, Any], data: str, scratch: Path
 ) -> dict[str, Any]:
     rates, memory = {}, 0.0
     for size in warm["rates"]:
         texts, targets = sample(data, int(size))
         columns = {"text": texts} | ({"target": targets} if targets else {})
         write_table(scratch / "in.csv", list(columns), zip(*columns.values(), strict=True))
-        _, seconds, memory = spawn(command(scratch / "in.csv", scratch / "out.csv"))
+        _, seconds, memory = spawn([*command, scratch / "in.csv", *output_flag, scratch / "out.csv"])
         rates[size] = int(size) / seconds
     return warm | {"rates": rates, "memory": memory}
 
@@ -120,19 +128,16 @@ def operations(config: Any, tokenizer: Any, posts: tuple[list[str], Any], folds:
     return float(tokens * layer * (shared + folds * (config.num_hidden_layers - shared)))
 
 
+@cache
 def matrix_peak(precision: str) -> float:
-    left, right = torch.randn(1024, 768), torch.randn(3072, 768)
+    rows = 1024 if uses_cpu() else 65536
+    left, right = (torch.randn(size, 768, device=process_state().device) for size in (rows, 3072))
     if precision == "int8":
         multiply = peers.int8_product(left.numpy(), right.T.numpy())
     else:
         left, right = (x.to(torch.bfloat16 if precision == "bf16" else torch.float32) for x in (left, right))
-        multiply = lambda: torch.nn.functional.linear(left, right)  # noqa: E731
-    times = []
-    for _ in range(20):
-        start = time.perf_counter()
-        multiply()
-        times.append(time.perf_counter() - start)
-    return 2 * 1024 * 768 * 3072 / min(times)
+        multiply = lambda: torch.nn.functional.linear(left, right)[0, 0].item()  # noqa: E731
+    return 2 * rows * 768 * 3072 / min(timeit.repeat(multiply, number=1, repeat=20))
 
 
 def main() -> None:
@@ -140,6 +145,7 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--model", action="append", required=True)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 100, 100_000])
+    parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
     parser.add_argument("--limit", type=float, default=1200)
     parser.add_argument("--peer", default="google-bert/bert-base-uncased")
     parser.add_argument("--peer-folder", type=Path, help="keeps the peer's int8 export for the next run")
@@ -165,27 +171,32 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         exported = args.peer_folder or scratch / "peer"
-        work = operations(*peers.export(args.peer, exported), (texts, None))
+        tokenizer = AutoTokenizer.from_pretrained(args.peer, model_max_length=peers.MAX_LENGTH)
+        work = operations(AutoConfig.from_pretrained(args.peer), tokenizer, (texts, None))
         add("peer: stock pipeline", warm("stock pipeline", args.peer), work)
-        add("peer: int8 ONNX", result := warm("int8 peer", exported), work)
-        add(
-            "peer: int8 ONNX, file",
-            time_files(lambda *x: [sys.executable, peers.__file__, exported, *x], result, args.data, scratch),
-            work,
-        )
+        if uses_cpu():
+            peers.export(args.peer, exported)
+            add("peer: int8 ONNX", result := warm("int8 peer", exported), work)
+            command = [sys.executable, peers.__file__, exported]
+            add("peer: int8 ONNX, file", time_files(command, [], result, args.data, scratch), work)
+        else:
+            add("peer: tuned pipeline", warm("tuned pipeline", args.peer), work)
         for model in args.model:
-            config, predictor, name = load_config(model), Predictor(model), Path(model).name
-            folds, targeted = len(getattr(config, "fold_weights", [1])), predictor.needs_target
-            shape = (config.text_config, predictor.tokenizer, (texts, targets if targeted else None), folds)
+            config, tokenizer, name = load_config(model), AutoTokenizer.from_pretrained(model), Path(model).name
+            folds = sum(weight > 0 for weight in getattr(config, "fold_weights", [1]))
+            targeted = bool(tokenizer.init_kwargs.get("needs_target"))
+            shape = (config.text_config, tokenizer, (texts, targets if targeted else None), folds)
             work = operations(*shape, config.frozen_layers)
-            add(f"{name}: pipeline", warm("pipeline", model, targeted), work)
+            if "pipeline" in args.interfaces:
+                add(f"{name}: pipeline", warm("pipeline", model, targeted), work)
             add(f"{name}: Python", result := warm("python", model, targeted), work)
-            command = lambda source, output, model=model: [COMMAND, "predict", model, source, "--output", output]  # noqa: E731
-            add(f"{name}: command", time_files(command, result, args.data, scratch), work)
-            if predictor.graph:
+            if "command" in args.interfaces:
+                command = [COMMAND, "predict", model]
+                add(f"{name}: command", time_files(command, ["--output"], result, args.data, scratch), work)
+            if "export" in args.interfaces and result["precision"] == "int8":
                 add(f"{name}: export", warm("export", model, targeted), work)
-            if folds > 1:
-                add(f"{name}: folds apart", warm("folds apart", model, targeted), operations(*shape))
+            if "apart" in args.interfaces and config.frozen_layers and folds > 1:
+                add(f"{name}: folds apart", warm("apart", model, targeted), operations(*shape))
     print(align(rows))
 
 

@@ -10,7 +10,7 @@ from .checkpoint import upload
 from .configuration_stancemoe import StanceMoEEnsembleConfig
 from .ensemble import verify
 from .errors import StanceMoEError
-from .inference.predictor import load_config
+from .inference.locating import load_config
 
 logger = logging.getLogger(__name__)
 

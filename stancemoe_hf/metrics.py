@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-SCORES = ("accuracy", "precision", "recall", "f1")
 RESAMPLES = 2000
 SIDES = ({"favor", "favour", "pro"}, {"against", "con"})
 
@@ -79,42 +78,6 @@ def score(
 
 def interval(draws: NDArray) -> list[float]:
     return np.quantile(draws, [0.025, 0.975]).tolist()
-
-
-def describe(scores: dict[str, Any]) -> str:
-    """The result of `score` as tables for a terminal, in percent."""
-
-    def cell(row: dict[str, Any], name: str) -> str:
-        bounds = row.get("intervals", {}).get(name)
-        return f"{100 * row[name]:.1f}" + (f" [{100 * bounds[0]:.1f}, {100 * bounds[1]:.1f}]" if bounds else "")
-
-    def table(title: str, rows: dict[str, Any], count: str, names: Sequence[str]) -> str:
-        body = [[key, str(row[count]), *(cell(row, name) for name in names)] for key, row in rows.items()]
-        return align([[title, "rows", *names], *body])
-
-    names, labels = list(scores["intervals"]), list(scores["per_class"])
-    tables = [
-        table("[95% interval]", {"overall (macro)": scores}, "rows", names),
-        table("label", scores["per_class"], "support", SCORES[1:]),
-        align(
-            [
-                ["true \\ predicted", *labels],
-                *([x, *map(str, r)] for x, r in zip(labels, scores["confusion"], strict=True)),
-            ]
-        ),
-    ]
-    if "by_target" in scores:
-        tables.append(table("target", scores["by_target"], "rows", names))
-    return "\n\n".join(tables)
-
-
-def align(rows: Sequence[Sequence[str]]) -> str:
-    """Columns for a terminal: the first to the left, the others to the right. Control characters become spaces."""
-    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
-    )
 
 
 def fit_temperature(gold: NDArray, logits: NDArray) -> float:

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from . import metrics
 from .errors import StanceMoEError
-from .files import read_json, staged, write_json
+from .files import read_json, write_array, write_json, write_text
 from .tables import Columns, Posts
 
 RECORD_VERSION = 1
@@ -68,8 +68,7 @@ class FoldResult:
         return not all(np.isfinite(x).all() for x in (self.validation_logits, self.test_logits) if x is not None)
 
     def save(self, path: Path) -> None:
-        with staged(path) as scratch:
-            scratch.write_text(json.dumps(asdict(self), default=np.ndarray.tolist), encoding="utf-8")
+        write_text(path, json.dumps(asdict(self), default=np.ndarray.tolist))
 
     @classmethod
     def load(cls, path: Path) -> "FoldResult":
@@ -181,8 +180,7 @@ class RunRecord:
         return scores | {"calibration_error": metrics.calibration_error(scored.gold, scored.probabilities)}
 
     def save_scores(self, folder: Path, **extra: Any) -> None:
-        with staged(folder / "out_of_fold_logits.npy") as scratch, scratch.open("wb") as handle:
-            np.save(handle, self.logits)
+        write_array(folder / "out_of_fold_logits.npy", self.logits)
         folds = [
             {
                 "f1": self.fold_f1[k],

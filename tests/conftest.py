@@ -8,7 +8,8 @@ from functools import cache
 import pytest
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "ACCELERATE_USE_CPU": "1"}
+os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+os.environ.setdefault("ACCELERATE_USE_CPU", "1")  # set it to 0 to test on a GPU
 
 from stancemoe_hf import train
 from tests.encoders import ROWS, save_encoder

@@ -44,7 +44,7 @@ def test_it_is_the_f1_weighted_average_of_folds_that_load_alone(classify, traine
     f1 = np.array([fold["f1"] for fold in json.loads((trained / "run/metrics.json").read_text())["folds"]])
     assert len(set(f1)) == 3
     expected = sum(weight * fold(**batch).logits for weight, fold in zip(f1 / f1.sum(), folds, strict=True))
-    torch.testing.assert_close(classify.model(**batch).logits, expected)
+    torch.testing.assert_close(classify.model(**batch.to(classify.device)).logits.cpu(), expected)
 
 
 def test_the_trunk_is_stored_held_and_run_once(classify, trained):

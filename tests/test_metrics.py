@@ -9,7 +9,12 @@ from stancemoe_hf import metrics
 def test_the_papers_confusion_matrix_gives_the_papers_scores():
     cells = np.repeat(np.arange(9), [67, 2, 2, 0, 70, 0, 4, 4, 62])
     scores = metrics.score(cells // 3, cells % 3, ["a", "b", "c"])
-    assert [round(100 * scores[name], 2) for name in metrics.SCORES] == [94.31, 94.45, 94.31, 94.26]
+    assert [round(100 * scores[name], 2) for name in ("accuracy", "precision", "recall", "f1")] == [
+        94.31,
+        94.45,
+        94.31,
+        94.26,
+    ]
     assert scores["intervals"]["f1"] == pytest.approx([0.909, 0.972], abs=0.005)
     assert "f_avg" not in scores
 

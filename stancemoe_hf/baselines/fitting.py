@@ -11,8 +11,8 @@ from transformers import set_seed
 
 from ..crossval.features import Features
 from ..crossval.folds import FoldFitter, build_model, encode
-from ..crossval.progress import Progress
 from ..crossval.recipe import Recipe
+from ..progress import Progress
 from ..run_record import FoldResult, LabelledData
 from .classical import fit_classical
 from .heads import with_head

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..card import escape
-from ..files import staged
+from ..files import write_text
 from ..tables import write_table
 
 LATEX_SPECIAL = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -112,11 +112,6 @@ def shown(cell: Any) -> list[str]:
     if "std" in cell:
         return [f"{percent['value']} ± {percent['std']}"]
     return [percent["value"], f"[{percent['low']}, {percent['high']}]"]
-
-
-def write_text(path: Path, text: str) -> None:
-    with staged(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
 
 
 def _numbers(column: Column) -> list[Column]:

@@ -3,7 +3,7 @@
 from statistics import stdev
 from typing import Any
 
-from ..metrics import align
+from ..terminal import align
 from .markup import Column, ResultTable, shown
 from .methods import REFERENCE
 from .statistics import LEVEL

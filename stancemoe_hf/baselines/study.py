@@ -13,12 +13,12 @@ from ..crossval.recipe import Recipe, load_recipe
 from ..crossval.splits import read_data
 from ..crossval.workspace import claim, run_settings
 from ..errors import StanceMoEError
-from ..files import write_json
+from ..files import write_json, write_text
 from ..inference.devices import on_main
 from ..run_record import LabelledData, RunRecord
 from ..tables import USUAL_COLUMNS, Columns, Source
 from .fitting import Fitters
-from .markup import latex_document, write_text
+from .markup import latex_document
 from .methods import Method, all_methods, choose_methods
 from .paper_tables import paper_tables
 from .plots import save_plots

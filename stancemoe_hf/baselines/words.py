@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ..crossval.features import Features
@@ -39,10 +38,12 @@ class WordFeatures(Features):
         for part in (self.encoded, self.targets):
             part["input_ids"] = [[numbers[token] for token in ids] for ids in part["input_ids"]]
 
-    def _tensors(self, rows: Any, padded: dict[str, NDArray]) -> dict[str, Tensor]:
+    def _beside_tokens(self, rows: Any) -> dict[str, Tensor]:
         targets = pad({name: [column[row] for row in rows] for name, column in self.targets.items()}, self.pad_id)
-        more = {"target_ids": targets["input_ids"], "target_mask": targets["attention_mask"]}
-        return super()._tensors(rows, padded | more)
+        return {
+            "target_ids": torch.tensor(targets["input_ids"]),
+            "target_mask": torch.tensor(targets["attention_mask"]),
+        }
 
 
 def encode_words(model: Any, data: LabelledData, target: str | None) -> tuple[Tensor, tuple[Features, Features]]:

@@ -1,6 +1,7 @@
 """The `stancemoe` command: parsing, notices and exit codes. Each subcommand is the module of its name."""
 
 import argparse
+import atexit
 import errno
 import gc
 import io
@@ -14,19 +15,8 @@ from typing import NoReturn
 
 from ..errors import StanceMoEError
 
-# In the order of --help: train, predict, evaluate, push, compact, compare, explain, report, shares, demo.
-COMMANDS = (
-    "train",
-    "predict",
-    "evaluate",
-    "push",
-    "compact",
-    "compare",
-    "explain",
-    "report",
-    "shares",
-    "demo",
-)
+# In the order of --help.
+COMMANDS = ("train", "predict", "evaluate", "push", "compact", "compare", "explain", "report", "shares", "demo")
 
 # The libraries read these when they are imported. A user's own setting wins.
 QUIET_LIBRARIES = {
@@ -43,6 +33,7 @@ NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # Otherwise a fifth of the start goes on searching the imports for garbage.
+    atexit.register(gc.freeze)  # And as much again at the end.
     _quiet_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal or pipe may not take every letter of a label.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -6,6 +6,7 @@ Prints overall and per-class scores with bootstrap intervals, scores by target, 
 import argparse
 import json
 
+from ..terminal import describe
 from .options import SOURCE_HELP, add_column_options, add_model_options, columns_from
 
 
@@ -20,7 +21,5 @@ def run(args: argparse.Namespace) -> None:
     from ..inference.evaluation import evaluate
 
     scores = evaluate(args.model, args.data, columns=columns_from(args), target=args.target, precision=args.precision)
-
-    from ..metrics import describe
 
     print(json.dumps(scores, indent=2) if args.json else describe(scores))

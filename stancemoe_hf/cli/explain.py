@@ -8,6 +8,8 @@ import json
 import textwrap
 from typing import Any
 
+from ..terminal import align
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model's folder, or its name on the Hub")
@@ -25,7 +27,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _describe(found: dict[str, Any]) -> str:
-    from ..metrics import align
 
     def signed(logits: dict[str, float]) -> list[str]:
         return [f"{logit:+.2f}" for logit in logits.values()]

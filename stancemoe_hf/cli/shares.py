@@ -8,6 +8,8 @@ import json
 import logging
 import textwrap
 
+from ..terminal import align
+
 logger = logging.getLogger(__name__)
 
 
@@ -21,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..metrics import align
     from ..reports.corpus import ASSUMPTION, shares
 
     rows = shares(args.model, args.predictions, args.by, plot=args.plot, encoding=args.encoding)

@@ -6,6 +6,7 @@ Run the same command again after a stop, and it keeps the folds that were finish
 import argparse
 from typing import Any
 
+from ..terminal import describe
 from .options import SOURCE_HELP, add_column_options, columns_from
 
 OVERRIDES: dict[str, tuple[Any, str, str]] = {
@@ -25,7 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser, *, needs_test: bool = False) 
     parser.add_argument("--test", metavar="FILE", required=needs_test, help="labelled posts to score, never trained on")
     recipe = parser.add_argument_group("recipe", "Options override the recipe.")
     recipe.add_argument(
-        "--recipe", metavar="NAME|FILE", default="default", help="default, fast, multilingual, paper or a YAML file"
+        "--recipe",
+        metavar="NAME|FILE",
+        default="default",
+        help="default, fast, small, multilingual, paper or a YAML file",
     )
     for name, (kind, metavar, text) in OVERRIDES.items():
         recipe.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
@@ -41,7 +45,6 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
 def run(args: argparse.Namespace) -> None:
     from ..crossval.training import train
     from ..inference.devices import process_state
-    from ..metrics import describe
 
     scores = train(args.data, args.output, **training_options(args)).metrics
     if not process_state().is_main_process:

@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 
 from ..card import model_card
 from ..errors import StanceMoEError
-from ..files import read_json, remove
+from ..files import read_json, remove, write_text
 from ..inference.devices import has_fast_bf16, on_main
 from ..inference.export import export
 from ..inference.onnx_graph import CHECK
 from ..inference.predictor import Predictor
 from ..metrics import macro_f1
 from ..modeling_stancemoe import StanceMoEForSequenceClassification
+from ..progress import progress_bar
 from ..run_record import RunRecord
 from ..tables import USUAL_COLUMNS, Columns, Posts, Source
 from .features import Features
 from .folds import build_model
 from .lessons import Lessons, plan_lessons, teachers_answers
 from .preflight import make_tokenizer, report_language
-from .progress import progress_bar
 from .recipe import Recipe, load_recipe
 from .trainer import fit
 from .training import training_summary
@@ -68,7 +68,7 @@ def compact(
             posts, answers = on_main(lambda: teachers_answers(teacher, record, lessons, folder))
             features = Features(student, posts, folder, has_fast_bf16(student.device))
             rows = features.dataset(np.arange(len(posts)), answers)
-            with progress_bar(1, "Student") as bar:
+            with progress_bar("Student", total=1) as bar:
                 result = fit(
                     student, recipe, rows, None, features.collate, lambda x: bar.update(x - bar.n), recipe.seed
                 )
@@ -106,7 +106,7 @@ def _finish(
     student.config.training_summary = summary | {"score_notes": describe(measured)}
     student.config.logit_temperature = record.temperature
     student.save_pretrained(output)
-    (output / "README.md").write_text(model_card(student.config, student.tokenizer), encoding="utf-8")
+    write_text(output / "README.md", model_card(student.config, student.tokenizer))
     result.save(folder / "fold-0.json")
     record.save_scores(folder, compact=measured)
     remove(folder / "teacher")
@@ -139,6 +139,6 @@ def describe(measured: dict[str, Any]) -> list[str]:
             f"Test macro F1: the ensemble {measured['teacher_f1']:.1%}, this model {measured['student_f1']:.1%}."
         )
     if check := measured.get("onnx"):
-        verdict = "passed its check, and `predict` uses it" if check["passed"] else "failed its check and is not used"
+        verdict = "passed its check and is used on CPUs" if check["passed"] else "failed its check and is not used"
         lines.append(f"The int8 graph {verdict}: {check['agreement']:.1%} of {check['rows']:,} labels are unchanged.")
     return lines

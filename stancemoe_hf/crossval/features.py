@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..inference.batching import batches, pad, token_budget
+from ..inference.batching import batches_on, pad
+from ..progress import progress_bar
 from ..tables import Posts
-from .progress import progress_bar
 
 MEMORY_BOUND = 1 << 30  # bytes of trunk states for a set of posts; more than this goes to disk
 
@@ -39,7 +39,8 @@ class Features:
     def collate(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
         rows = [example["row"] for example in examples]
         padded = pad({name: [column[row] for row in rows] for name, column in self.encoded.items()}, self.pad_id)
-        return self._tensors(rows, padded) | {"labels": torch.tensor([example["labels"] for example in examples])}
+        batch = {name: torch.from_numpy(values) for name, values in padded.items()} | self._beside_tokens(rows)
+        return batch | {"labels": torch.tensor([example["labels"] for example in examples])}
 
     @torch.no_grad()
     def logits(self, model: Any) -> NDArray:
@@ -50,21 +51,19 @@ class Features:
 
     def batches(self, device: torch.device) -> Iterator[tuple[NDArray, dict[str, Tensor]]]:
         """All posts in sorted batches. The caller's loop runs in these features' precision."""
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
-            for rows, padded in batches(self.encoded, self.pad_id, token_budget(device)):
-                yield rows, {name: tensor.to(device) for name, tensor in self._tensors(rows, padded).items()}
+        for rows, batch in batches_on(device, self.encoded, self.pad_id, self.bf16):
+            yield rows, batch | {name: tensor.to(device) for name, tensor in self._beside_tokens(rows).items()}
 
-    def _tensors(self, rows: Any, padded: dict[str, NDArray]) -> dict[str, Tensor]:
-        batch = {name: torch.from_numpy(values) for name, values in padded.items()}
-        if self.states is not None:
-            own = [self.states[self.starts[row] : self.starts[row + 1]] for row in rows]
-            batch["trunk_states"] = pad_sequence(own, batch_first=True)
-        return batch
+    def _beside_tokens(self, rows: Any) -> dict[str, Tensor]:
+        if self.states is None:
+            return {}
+        own = [self.states[self.starts[row] : self.starts[row + 1]] for row in rows]
+        return {"trunk_states": pad_sequence(own, batch_first=True)}
 
     @torch.no_grad()
     def _run_trunk(self, model: Any, scratch: Path) -> Tensor:
         states = _allocate((int(self.starts[-1]), model.config.text_config.hidden_size), scratch)
-        with progress_bar(len(states), "Frozen layers") as bar:
+        with progress_bar("Frozen layers", total=len(states)) as bar:
             for rows, batch in self.batches(model.eval().device):
                 for row, own in zip(rows, model.run_trunk(**batch).cpu(), strict=True):
                     states[self.starts[row] : self.starts[row + 1]] = own[: self.lengths[row]]

@@ -18,11 +18,11 @@ from ..errors import StanceMoEError
 from ..inference.devices import has_fast_bf16, on_main, process_state
 from ..metrics import macro_f1
 from ..modeling_stancemoe import StanceMoEForSequenceClassification
+from ..progress import Progress, progress_bar
 from ..run_record import FoldResult, LabelledData, RunRecord
 from ..tokenization_stancemoe import StanceMoETokenizer
 from .features import Features
 from .probe import classifier_inputs, fit_probe
-from .progress import Progress, progress_bar
 from .recipe import Recipe
 from .trainer import fit
 
@@ -46,7 +46,7 @@ def cross_validate(
 ) -> RunRecord:
     """Fit each fold that is not finished, keeping its result in `folder` as soon as there is one."""
     results, gold = dict(finished), data.ids(data.posts)
-    with progress_bar(data.fold_count, name, len(results)) as bar:
+    with progress_bar(name, total=data.fold_count, initial=len(results)) as bar:
         for fold in sorted(set(range(data.fold_count)) - set(results)):
             result = fit_fold(fold, lambda share: bar.update(len(results) + share - bar.n))
             on_main(lambda: result.save(folder / f"fold-{fold}.json"))  # noqa: B023
@@ -72,12 +72,10 @@ def fault_notes(record: RunRecord) -> list[str]:
     ]
 
 
-def build_model(
-    recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer, kind: Any = StanceMoEForSequenceClassification
-) -> Any:
+def build_model(recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer) -> Any:
     set_seed(recipe.seed)
     names = ("frozen_share", "cue_words", "contrast_words", "experts", "contrast_as_printed")
-    model = kind.from_encoder(
+    model = StanceMoEForSequenceClassification.from_encoder(
         recipe.encoder, labels, tokenizer=tokenizer, **{key: getattr(recipe, key) for key in names}
     )
     return model.to(process_state().device)

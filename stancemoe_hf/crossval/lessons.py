@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import StanceMoEError
-from ..files import staged
+from ..files import write_array
 from ..inference.predictor import Predictor
+from ..progress import progress_bar
 from ..run_record import LabelledData, RunRecord
 from ..tables import Columns, Posts, Source, read_posts
-from .progress import progress_bar
 from .splits import assign_folds, post_keys, without
 
 logger = logging.getLogger(__name__)
@@ -77,12 +77,11 @@ def teachers_answers(teacher: Predictor, record: RunRecord, lessons: Lessons, fo
     answers = [np.array([(own + scores.get(key, own)) / 2 for key, own in zip(post_keys(posts), gold, strict=True)])]
     if not extra:
         return posts, answers[0]
-    with progress_bar(len(extra), "Ensemble") as bar:
+    with progress_bar("Ensemble", total=len(extra)) as bar:
         for start in range(0, len(extra), TEACHER_CHUNK):
             chunk = extra.take(range(start, min(start + TEACHER_CHUNK, len(extra))))
             if not (kept := folder / "teacher" / f"{start}.npy").exists():  # a stopped run picks these up
-                with staged(kept) as scratch, scratch.open("wb") as handle:
-                    np.save(handle, teacher(chunk.texts, chunk.targets).probabilities)
+                write_array(kept, teacher(chunk.texts, chunk.targets).probabilities)
             answers.append(np.load(kept))
             bar.update(len(chunk))
     targets = posts.targets and extra.targets and posts.targets + extra.targets

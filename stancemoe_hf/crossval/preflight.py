@@ -11,7 +11,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..errors import StanceMoEError
-from ..inference.predictor import find_config
+from ..inference.locating import find_config
 from ..run_record import LabelledData
 from ..tables import Posts
 from ..tokenization_stancemoe import StanceMoETokenizer

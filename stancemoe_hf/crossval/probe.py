@@ -32,7 +32,7 @@ def fit_probe(inputs: NDArray, gold: NDArray, class_balance: float) -> dict[str,
     probe = LogisticRegression(C=STRENGTH, max_iter=1000)
     probe.fit(scaler.transform(inputs), gold, row_weights / row_weights.mean())
     weight = probe.coef_ / scaler.scale_
-    line = torch.tensor(np.column_stack([weight, probe.intercept_ - weight @ scaler.mean_]))
+    line = torch.tensor(np.column_stack([weight, probe.intercept_ - weight @ scaler.mean_])).float()
     if len(line) == 1:  # two classes give one row
         line = torch.cat([-line, line]) / 2
     return {"weight": line[:, :-1], "bias": line[:, -1]}

@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from .. import metrics
-from ..inference.devices import has_fast_bf16, process_state, reuse_freed_memory, uses_cpu
+from ..inference.devices import any_length_attention, has_fast_bf16, process_state, reuse_freed_memory, uses_cpu
+from ..progress import Progress
 from ..run_record import FoldResult
-from .progress import Progress
+from .dropout import use_cheap_dropout
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -36,10 +37,10 @@ def fit(
     state = process_state()
     if uses_cpu():
         reuse_freed_memory()
-        _use_cheap_dropout(model)
+        use_cheap_dropout(model)
     order = None if validation is None else np.argsort(np.array(validation["length"]), kind="stable")
     keeper = _BestEpoch(model, recipe.patience, progress)
-    with tempfile.TemporaryDirectory() as unused:
+    with tempfile.TemporaryDirectory() as unused, any_length_attention():
         arguments = TrainingArguments(
             output_dir=unused,
             use_cpu=uses_cpu(),
@@ -187,20 +188,3 @@ class _BestEpoch(TrainerCallback):
             self.history[-1] |= {"eval_loss": logs["eval_loss"], "eval_f1": logs["eval_f1"]}
             if self.diverged or 0 < self.patience <= len(self.history) - self.best_epoch:
                 control.should_training_stop = True
-
-
-class _CheapDropout(nn.Dropout):
-    """torch draws a random double for each value on a CPU. Sixteen bits are plenty, and four come from one draw."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        if not self.training or not 0 < self.p < 1:
-            return values if self.p < 1 else super().forward(values)
-        draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        kept = draws.view(torch.int16)[: values.numel()].view(values.shape) >= round(self.p * 2**16) - 2**15
-        return values * kept.to(values.dtype).mul_(1 / (1 - self.p))
-
-
-def _use_cheap_dropout(model: nn.Module) -> None:
-    for module in model.modules():
-        if type(module) is nn.Dropout:
-            module.__class__ = _CheapDropout

@@ -8,13 +8,13 @@ from typing import Any
 from ..card import model_card
 from ..configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from ..ensemble import checksums, save_fold, save_root
-from ..files import holds_json, remove, staged
+from ..files import holds_json, remove, staged, write_text
 from ..inference.devices import on_main
+from ..progress import Progress
 from ..run_record import FoldResult, RunRecord
 from ..tables import USUAL_COLUMNS, Columns, Source
 from .folds import FoldFitter, build_model, cross_validate, encode, fault_notes, finished_folds
 from .preflight import check_disk, make_tokenizer, summarise
-from .progress import Progress
 from .recipe import Recipe, load_recipe
 from .splits import read_data
 from .workspace import claim, run_settings
@@ -117,6 +117,6 @@ def _assemble(record: RunRecord, recipe: Recipe, tokenizer: Any, output: Path) -
     ensemble = StanceMoEEnsembleConfig(**settings)
     tokenizer.save_pretrained(output)
     if not (output / "config.json").exists():  # a finished model's card may have been edited
-        (output / "README.md").write_text(model_card(ensemble, tokenizer), encoding="utf-8")
+        write_text(output / "README.md", model_card(ensemble, tokenizer))
     record.save_scores(output / "run")
     save_root(ensemble, output)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StanceMoEError
-from ..files import UNFINISHED, exclusive, holds_json, read_json, staged, write_json
+from ..files import UNFINISHED, exclusive, holds_json, read_json, write_json, write_text
 from ..inference.devices import on_main
 from ..run_record import RECORD_VERSION, LabelledData
 from .recipe import Recipe
@@ -47,8 +47,7 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
             write_json(record / "settings.json", {"format_version": RECORD_VERSION, **settings, "versions": versions})
         # This keeps the posts out of git and out of `hf upload`, which reads only the one at the top.
         if not (ignored := output / ".gitignore").exists():
-            with staged(ignored) as scratch:
-                scratch.write_text("run/\n", encoding="utf-8")
+            write_text(ignored, "run/\n")
         data.save(record)
 
     with ExitStack() as held:

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 from ..errors import StanceMoEError
+from ..progress import progress_bar
 from ..tables import USUAL_COLUMNS, Columns, Source, check_output, local_path, write_table
 from ..tables.writing import SUFFIXES, distinct
 from .answers import Answers, write_submission
-from .progress import Progress, progress_towards
 from .request import Request, Survey, target_in_force
+from .saved_windows import SavedWindows, windows_towards
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -69,14 +68,14 @@ def predict(
     if process_state().process_index > 0:
         label_windows(request, survey, None)
         return None
-    with progress_towards(destination, predictor.fingerprint) as progress:
-        label_windows(request, survey, progress)
+    with windows_towards(destination, predictor.fingerprint) as saved:
+        label_windows(request, survey, saved)
         if table_file:
             kinds = [*map(survey.types.get, survey.columns), *answers.types.values()]
             types = {name: kind for name, kind in zip(distinct(header), kinds, strict=True) if kind is not None}
-            write_table(table_file, header, _answered(request, survey, answers, progress), types)
+            write_table(table_file, header, _answered(request, survey, answers, saved), types)
         if zip_file:
-            write_submission(zip_file, survey.columns, _answered(request, survey, answers, progress))
+            write_submission(zip_file, survey.columns, _answered(request, survey, answers, saved))
     logger.info(f"Wrote {survey.rows:,} rows to {' and '.join(str(file) for file in (table_file, zip_file) if file)}.")
     return None
 
@@ -117,10 +116,10 @@ def _threshold(model: str | Path, min_precision: float) -> float:
     return threshold
 
 
-def _answered(request: Request, survey: Survey, answers: Answers, progress: Progress) -> Iterator[list[Any]]:
-    with tqdm(desc="Writing", total=survey.rows, unit=" rows", leave=False, delay=2) as bar:
+def _answered(request: Request, survey: Survey, answers: Answers, saved: SavedWindows) -> Iterator[list[Any]]:
+    with progress_bar("Writing", total=survey.rows) as bar:
         for window in request.windows():
-            yield from answers.rows(window, progress.load(window.digest))
+            yield from answers.rows(window, saved.load(window.digest))
             bar.update(len(window.rows))
 
 
@@ -128,7 +127,7 @@ def _as_frame(request: Request, survey: Survey, answers: Answers, header: list[s
     import pandas as pd
 
     rows: list[list[Any]] = []
-    with tqdm(desc="Labelling", total=survey.rows, unit=" rows", delay=2) as bar:
+    with progress_bar("Labelling", total=survey.rows) as bar:
         for window in request.windows():
             rows += answers.rows(window, request.result(window))
             bar.update(len(window.rows))

@@ -4,19 +4,19 @@ import logging
 from typing import Any
 
 from accelerate.utils import gather_object
-from tqdm import tqdm
 
 from ..errors import StanceMoEError
+from ..progress import progress_bar
 from ..tables.writing import in_batches
 from .devices import process_state
-from .progress import Progress
 from .request import Request, Survey
+from .saved_windows import SavedWindows
 
 logger = logging.getLogger(__name__)
 
 
-def label_windows(request: Request, survey: Survey, progress: Progress | None) -> None:
-    """Label the windows that are not yet in `progress`, which only the first process has. All must call this."""
+def label_windows(request: Request, survey: Survey, saved: SavedWindows | None) -> None:
+    """Label the windows that are not yet in `saved`, which only the first process has. All must call this."""
     rank, size = process_state().process_index, process_state().num_processes
     if len(set(_gather((survey.digest, request.predictor.fingerprint)))) > 1:
         raise StanceMoEError(
@@ -24,18 +24,18 @@ def label_windows(request: Request, survey: Survey, progress: Progress | None) -
         )
     if size > 1:
         logger.info(f"The rows are shared between {size} processes.")
-    finished = _gather(progress and progress.finished())[0]
+    finished = _gather(saved and saved.finished())[0]
     done = sum(len(window.rows) for window in request.windows() if window.digest in finished) if finished else 0
     if done:
         logger.info(f"Going on from an earlier run: {done:,} of {survey.rows:,} rows are done.")
 
     waiting = (window for window in request.windows() if window.digest not in finished)
-    with tqdm(desc="Labelling", total=survey.rows, initial=done, unit=" rows", disable=rank > 0) as bar:
+    with progress_bar("Labelling", total=survey.rows, initial=done, delay=0) as bar:
         for deal in in_batches(waiting, size):
             results = _gather(request.result(deal[rank]) if rank < len(deal) else None)
             for window, result in zip(deal, results, strict=False):
-                if progress:
-                    progress.save(window.digest, result)
+                if saved:
+                    saved.save(window.digest, result)
                 bar.update(len(window.rows))
 
 

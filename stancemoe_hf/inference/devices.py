@@ -5,6 +5,7 @@ import functools
 import os
 import platform
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import psutil
 import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import StanceMoEError
 
@@ -38,6 +40,11 @@ def has_fast_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def any_length_attention() -> AbstractContextManager[None]:
+    """cuDNN's attention, which recent GPUs prefer, spends a tenth of a second on each new shape of batch."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def on_main(work: Callable[[], T]) -> T:

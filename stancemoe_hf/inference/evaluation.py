@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from ..progress import progress_bar
 from ..tables import USUAL_COLUMNS, Columns, Source, read_posts
 from .request import WINDOW_ROWS, missing_target, target_in_force
 
@@ -47,7 +47,7 @@ def evaluate(
         logger.warning(f"Left out {count:,} row(s) with a {reason}, the first at {first}.")
 
     predicted: list[int] = []
-    with tqdm(desc="Labelling", total=len(posts), unit=" rows", leave=False, delay=2) as bar:
+    with progress_bar("Labelling", total=len(posts)) as bar:
         for start in range(0, len(posts), WINDOW_ROWS):
             window = slice(start, start + WINDOW_ROWS)
             predicted.extend(predictor(posts.texts[window], targets and targets[window]).label_ids)

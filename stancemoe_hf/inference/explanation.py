@@ -14,10 +14,10 @@ import regex
 import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
-from tqdm import tqdm
 
 from ..ensemble import StanceMoEEnsemble
 from ..errors import StanceMoEError
+from ..progress import progress_bar
 from ..tables import USUAL_COLUMNS, Columns, Source, read_posts
 from ..tables.posts import is_blank
 from .predictor import Predictor, run_model
@@ -59,9 +59,8 @@ def explain(
         texts, targets = table.texts, table.targets
     if predictor.needs_target and not (target or targets):
         raise StanceMoEError("This model needs to know what the stance is about. Say so with --target.")
-    pairs = list(zip(texts, targets or [target] * len(texts), strict=True))
-    bar = tqdm(pairs, desc="Explaining", unit=" posts", leave=False, delay=2)
-    return [explain_post(predictor.model, text, its_target, words) for text, its_target in bar]
+    pairs = progress_bar("Explaining", list(zip(texts, targets or [target] * len(texts), strict=True)))
+    return [explain_post(predictor.model, text, its_target, words) for text, its_target in pairs]
 
 
 def explain_post(network: Any, text: str, target: str | None = None, words: int = WORDS) -> dict[str, Any]:
@@ -70,7 +69,7 @@ def explain_post(network: Any, text: str, target: str | None = None, words: int 
     inputs = {name: torch.tensor([ids], device=network.device) for name, ids in post.inputs.items()}
     with torch.no_grad():
         output = network(**inputs, output_gate_weights=True)
-    scores = output.logits[0].double().softmax(0)
+    scores = output.logits[0].cpu().double().softmax(0)  # Apple's GPUs have no float64
     best = int(scores.argmax())
     fold = network.folds[np.argmax(network.config.fold_weights)] if isinstance(network, StanceMoEEnsemble) else network
     masks = fold.markers(inputs["input_ids"], inputs["attention_mask"])

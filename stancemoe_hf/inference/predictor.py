@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub.errors import HFValidationError
 from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import nn
-from transformers import AutoConfig, AutoModelForSequenceClassification
-from transformers.utils import cached_file
+from transformers import AutoModelForSequenceClassification
 
-from ..configuration_stancemoe import StanceMoEConfig
 from ..ensemble import StanceMoEEnsemble
 from ..errors import StanceMoEError
 from ..tables import Columns
 from ..tokenization_stancemoe import StanceMoETokenizer
-from .batching import Encoded, batches, token_budget
+from .batching import Encoded, batches_on
 from .devices import has_fast_bf16, process_state
+from .locating import load_config
 from .onnx_graph import OnnxGraph
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
@@ -118,35 +116,10 @@ def run_model(model: Any, encoded: Encoded, bf16: bool = False) -> tuple[NDArray
     count = len(encoded["input_ids"])
     logits, agreement = np.empty((count, model.config.num_labels)), np.ones(count)
     options = {"output_fold_logits": True} if isinstance(model, StanceMoEEnsemble) else {}
-    with torch.autocast(model.device.type, torch.bfloat16, enabled=bf16):
-        for rows, batch in batches(encoded, model.tokenizer.pad_token_id, token_budget(model.device)):
-            output = model(**{name: torch.from_numpy(x).to(model.device) for name, x in batch.items()}, **options)
-            logits[rows] = output.logits.cpu().numpy()
-            if options:
-                agreed = output.fold_logits.argmax(2) == output.logits.argmax(1, keepdim=True)
-                agreement[rows] = agreed.cpu().numpy().mean(1)
+    for rows, batch in batches_on(model.device, encoded, model.tokenizer.pad_token_id, bf16):
+        output = model(**batch, **options)
+        logits[rows] = output.logits.cpu().numpy()
+        if options:
+            agreed = output.fold_logits.argmax(2) == output.logits.argmax(1, keepdim=True)
+            agreement[rows] = agreed.cpu().numpy().mean(1)
     return logits, agreement
-
-
-def find_config(name: str, what: str = "model") -> None:
-    """Say in a line why `name` cannot be loaded, where transformers would take a page."""
-    if Path(name).is_dir():
-        if (Path(name) / "config.json").exists():
-            return
-        if (Path(name) / "run").exists():
-            raise StanceMoEError(f"The training of {name} has not finished. Run the same command again to finish it.")
-        raise StanceMoEError(f"The folder {name} holds no {what}: it has no config.json.")
-    try:
-        cached_file(name, "config.json")
-    except (OSError, HFValidationError):
-        raise StanceMoEError(
-            f"Cannot find the {what} {name!r}: there is no such folder, and the Hub lacks it or is out of reach. "
-            "Check the name, the network and, for a private repo, `hf auth login`."
-        ) from None
-
-
-def load_config(name: str) -> Any:
-    find_config(name)
-    if not StanceMoEConfig.get_config_dict(name)[0].get("model_type", "").startswith(StanceMoEConfig.model_type):
-        raise StanceMoEError(f"{name} is not a StanceMoE model. Train one on it: stancemoe train DATA --encoder {name}")
-    return AutoConfig.from_pretrained(name)

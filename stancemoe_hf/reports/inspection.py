@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.stats import binomtest
-from tqdm import tqdm
 
-from ..inference.batching import batches, token_budget
+from ..inference.batching import batches_on
 from ..inference.explanation import explain_post
 from ..inference.predictor import WINDOW, Predictor
+from ..progress import progress_bar
 from ..run_record import RunRecord
 
 GATE_POSTS = 100
@@ -39,7 +39,7 @@ class Inspection:
         each = max(1, GATE_POSTS // len(self.labels))
         rows = np.concatenate([random.permutation(np.flatnonzero(gold == label))[:each] for label in np.unique(gold)])
         weights, collapsed = np.zeros((len(rows), len(experts))), {}
-        for fold in tqdm(np.unique(self.folds[rows]), desc="Reading the gate", leave=False, delay=2):
+        for fold in progress_bar("Reading the gate", np.unique(self.folds[rows])):
             own = np.flatnonzero(self.folds[rows] == fold)
             for part, inputs in self._batches(rows[own]):
                 with torch.no_grad():
@@ -57,7 +57,7 @@ class Inspection:
         return [
             explain_post(self.networks[self.folds[row]], self.texts[row], self.targets[row])
             | {"gold": self.labels[scored.gold[row]], "origin": scored.posts.origins[row]}
-            for row in tqdm(rows, desc="Explaining errors", leave=False, delay=2)
+            for row in progress_bar("Explaining errors", rows)
         ]
 
     def error_rates(self) -> list[dict[str, Any]]:
@@ -89,7 +89,6 @@ class Inspection:
         return found
 
     def _batches(self, rows: NDArray) -> Any:
-        tokenizer, device = self.predictor.tokenizer, self.predictor.device
+        tokenizer = self.predictor.tokenizer
         encoded = tokenizer([self.texts[row] for row in rows], [self.targets[row] for row in rows])
-        for part, batch in batches(encoded, tokenizer.pad_token_id, token_budget(device)):
-            yield part, {name: torch.from_numpy(values).to(device) for name, values in batch.items()}
+        return batches_on(self.predictor.device, encoded, tokenizer.pad_token_id)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..baselines.classical import fit_classical
 from ..crossval.folds import fault_notes
-from ..files import staged
+from ..files import write_text
 from ..inference.explanation import WORD
 from ..run_record import RunRecord
 from ..tables import check_output, write_table
@@ -60,8 +60,7 @@ def report(model: str | Path, output: str | Path) -> Path:
     )
     columns = [name for name in SHEET_COLUMNS if name != "target" or record.data.posts.targets]
     write_table(sheet, columns, ([suspect[name] for name in columns] for suspect in suspects))
-    with staged(page) as scratch:
-        scratch.write_text(html, encoding="utf-8", errors="replace")
+    write_text(page, html)
     logger.info(f"The {len(suspects):,} suspect labels are in {sheet}. It and the page hold posts: share with care.")
     return page
 

@@ -3,6 +3,7 @@ import shutil
 import sys
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from transformers import pipeline
@@ -57,12 +58,19 @@ def test_unlabelled_posts_that_are_all_known_add_nothing(trained, posts_file, te
 
 
 def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):
-    fast, exact = Predictor(student), Predictor(student, precision="fp32")
-    assert fast.precision == "int8"
+    fast, exact = Predictor(student, precision="int8"), Predictor(student, precision="fp32")
+    assert (Predictor(student).precision == "int8") == (exact.device.type == "cpu")
     texts = ["", "but he said", "ferry " * 999, *TEXTS]
     assert (fast(texts).label_ids == exact(texts).label_ids).mean() >= 0.99
     assert 0 < np.abs(fast(texts).probabilities - exact(texts).probabilities).max() < 0.25
     assert [x.name for x in fast.graph.session.get_inputs()] == list(fast.tokenizer("a"))
+
+
+def test_the_cnn_is_quantised_with_the_encoder(student):
+    graph = onnx.load(student / "onnx/model_int8.onnx").graph
+    kinds = [node.op_type for node in graph.node]
+    assert "Conv" not in kinds
+    assert kinds.count("MatMul") == 2 * 3  # in each layer, only attention's two products, which have no weights
 
 
 def test_the_graph_is_shared_and_holds_no_local_path(student):

@@ -2,6 +2,7 @@ import gc
 import json
 import logging
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import features, folds, trainer
+from stancemoe_hf.crossval.dropout import CheapDropout
 from stancemoe_hf.crossval.subject import guess_target
 from stancemoe_hf.run_record import FoldResult
 from tests.encoders import ROWS
@@ -28,7 +30,7 @@ def test_out_of_fold_logits_are_in_the_rows_order_and_from_the_best_epoch(traine
     for fold, result in enumerate(record.results):
         rows = record.data.split(fold)[1]
         again = Predictor(trained / f"fold-{fold}", precision="fp32")(record.data.posts.take(rows).texts).logits
-        tolerance = 0.3 if trainer.has_fast_bf16(torch.device("cpu")) else 1e-4
+        tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-4
         np.testing.assert_allclose(again * record.temperature, saved[rows], atol=tolerance)
         assert record.fold_f1[fold] == pytest.approx(max(epoch["eval_f1"] for epoch in result.history))
     assert any(result.best_epoch < len(result.history) for result in record.results)
@@ -40,7 +42,7 @@ def test_the_record_has_scores_settings_and_versions(trained):
     assert scores["test"]["f1"] > 0.5
     assert set(scores["test_folds"]["f1"]) == {"mean", "std"}
     assert (trained / ".gitignore").read_text() == "run/\n"
-    assert settings["versions"]["torch"] == torch.__version__
+    assert settings["versions"]["torch"] == version("torch")
 
 
 def test_only_the_layers_above_the_trunk_change(trained, encoder):
@@ -100,13 +102,13 @@ def test_clipping_inside_the_optimizer_equals_trainers_own(tiny_recipe, tmp_path
     options = {"recipe": tiny_recipe, "folds": 2, "epochs": 1}
     ours = train(POSTS, tmp_path / "a", **options).logits
     monkeypatch.delattr(trainer._StanceTrainer, "_clip_grad_norm")
-    tolerance = 0.3 if trainer.has_fast_bf16(torch.device("cpu")) else 1e-3
+    tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-3
     np.testing.assert_allclose(train(POSTS, tmp_path / "b", **options).logits, ours, atol=tolerance)
 
 
 def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropped = trainer._CheapDropout(0.1)(torch.ones(333, 301))
+    dropped = CheapDropout(0.1)(torch.ones(333, 301))
     assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.005)
     assert dropped.mean().item() == pytest.approx(1, abs=0.005)
 
@@ -173,7 +175,7 @@ def test_the_command_describes_the_data_before_it_trains(tiny_recipe, tmp_path, 
     options = ["--recipe", tiny_recipe, "--folds=2", "--epochs=1", "--max-length=90", "--test", tmp_path / "test.csv"]
     assert main(["train", *map(str, [tmp_path / "posts.csv", "--output", tmp_path / "model", *options])]) == 0
     results, notices = capsys.readouterr()
-    before = notices[: notices.index("Frozen layers")]
+    before = notices[: notices.index("Fold 0")]
     for part in ("Training rows: 61", "blank post: 1 (posts.csv row 62)", "so not trained on: 2", "Disk needed"):
         assert part in before
     assert "conflicting labels, kept as they are: 1" in before

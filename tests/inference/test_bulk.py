@@ -16,8 +16,9 @@ from stancemoe_hf.cli import main
 from stancemoe_hf.errors import StanceMoEError
 from stancemoe_hf.inference import request
 from stancemoe_hf.inference.bulk import predict
+from stancemoe_hf.inference.devices import uses_cpu
 from stancemoe_hf.inference.predictor import Predictor
-from stancemoe_hf.inference.progress import progress_towards
+from stancemoe_hf.inference.saved_windows import windows_towards
 from stancemoe_hf.run_record import RunRecord
 from stancemoe_hf.tables import open_table, write_table, writing
 
@@ -155,7 +156,7 @@ def test_what_would_fail_late_is_refused_before_any_labelling(trained, corpus, t
     monkeypatch.setattr(writing, "SHEET_ROWS", 4)
     with pytest.raises(StanceMoEError, match="XLSX holds at most"):
         predict(trained, corpus, tmp_path / "a.xlsx")
-    with progress_towards(tmp_path / "a.csv", ""), pytest.raises(StanceMoEError, match="Another run"):
+    with windows_towards(tmp_path / "a.csv", ""), pytest.raises(StanceMoEError, match="Another run"):
         predict(trained, corpus, tmp_path / "a.csv")
     corpus.write_bytes(corpus.read_bytes() + b"1,2,3\n")
     with pytest.raises(StanceMoEError, match="row 7"):
@@ -216,6 +217,7 @@ def test_a_killed_run_goes_on_where_it_stopped(trained, tmp_path, monkeypatch, s
     assert output.read_bytes() == (tmp_path / "unbroken.csv").read_bytes()
 
 
+@pytest.mark.skipif(not uses_cpu(), reason="the launch is on CPUs, which round otherwise than a GPU")
 def test_two_processes_write_the_same_output_as_one(trained, tmp_path):
     distinct = numbered(60)
     texts = [distinct[number // 40] for number in range(2 * request.WINDOW_ROWS + 5)]  # Three windows, cheap to label.

@@ -16,7 +16,7 @@ def test_shares_are_corrected_from_out_of_fold_rows_alone(trained, capsys):
 
 
 def test_the_named_words_move_the_score_more_than_random_ones(trained, capsys):
-    found = study(capsys, "explanations", trained, "--posts", 15, "--words", 2)
+    found = study(capsys, "explanations", trained, "--posts", 40, "--words", 2)
     assert (
         found["drop_without_top_words"] > found["drop_without_random_words"] + 2 * found["standard_error_of_difference"]
     )

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import StanceMoEError
-from ..files import exclusive, staged
+from ..files import exclusive, write_array
 
 
 @dataclass(frozen=True)
-class Progress:
+class SavedWindows:
     """A result is filed under its posts and its model, so other input or another model can never be given it."""
 
     folder: Path
@@ -23,8 +23,7 @@ class Progress:
         return {file.stem.removeprefix(f"{self.model}-") for file in self.folder.glob(f"{self.model}-*.npy")}
 
     def save(self, digest: str, result: np.ndarray) -> None:
-        with staged(self._file(digest)) as scratch, scratch.open("wb") as handle:
-            np.save(handle, result)
+        write_array(self._file(digest), result)
 
     def load(self, digest: str) -> np.ndarray:
         if not self._file(digest).exists():
@@ -36,10 +35,10 @@ class Progress:
 
 
 @contextmanager
-def progress_towards(output: Path, fingerprint: str) -> Iterator[Progress]:
+def windows_towards(output: Path, fingerprint: str) -> Iterator[SavedWindows]:
     """Hold the right to write `output`. The saved windows are removed only if the block ends well."""
     folder = output.with_name(f".{output.name}.progress")
     folder.mkdir(exist_ok=True)
     with exclusive(folder / "lock", output):
-        yield Progress(folder, fingerprint[:16])
+        yield SavedWindows(folder, fingerprint[:16])
     shutil.rmtree(folder, ignore_errors=True)
