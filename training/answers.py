@@ -2,7 +2,7 @@
 
 python training/answers.py shares MODEL
 python training/answers.py explanations MODEL --posts 50
-python training/answers.py review DATA --recipe fast
+python training/answers.py review DATA --recipe small
 
 MODEL is a folder trained with --test.
 """
