@@ -145,7 +145,8 @@ def checksums(files: Sequence[Path]) -> list[str]:
     """The CRC-32 of each file. One that is a link to the same data as an earlier one is not read again."""
     sums: list[str] = []
     for index, file in enumerate(files):
-        if twins := [sums[earlier] for earlier in range(index) if file.samefile(files[earlier])]:
+        twins = [sums[earlier] for earlier in range(index) if file.samefile(files[earlier])]
+        if twins and file.stat().st_ino:  # some network drives give every file the number 0
             sums.append(twins[0])
             continue
         value = 0

@@ -17,14 +17,14 @@ logger = logging.getLogger(__name__)
 
 def push(model: str | Path, repo: str, *, public: bool = False, token: str | None = None) -> str:
     """Upload a model folder without its run record, and return the commit's address."""
-    if not Path(model).is_dir():
+    if not (model := Path(model).expanduser()).is_dir():
         raise StanceMoEError(f"There is no folder {model}. Name the folder that training wrote.")
     if isinstance(config := load_config(str(model)), StanceMoEEnsembleConfig):
         verify(model, config)
     if not (token or get_token()):
         raise StanceMoEError("You are not logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
     try:
-        commit = upload(Path(model), repo, private=not public, token=token)
+        commit = upload(model, repo, private=not public, token=token)
     except HFValidationError:
         raise StanceMoEError(f"{repo!r} is not a repo name. Give one such as your-name/my-model.") from None
     if public and HfApi(token=token).model_info(commit.repo_url.repo_id).private:

@@ -21,7 +21,7 @@ def progress_bar(
         desc=description,
         bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left",
         delay=delay,
-        mininterval=0.2 if sys.stderr.isatty() else 60,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 60,
         miniters=0,
         smoothing=0,
         disable=os.environ.get("RANK", "0") != "0",

@@ -141,12 +141,12 @@ class RunRecord:
 
     @cached_property
     def temperature(self) -> float:
-        return metrics.fit_temperature(self.data.ids(self.data.posts)[self._judged], self.logits[self._judged])
+        return metrics.fit_temperature(self.data.ids(self.data.posts)[self.judged_rows], self.logits[self.judged_rows])
 
     @cached_property
     def out_of_fold(self) -> Scored:
-        posts = self.data.posts.take(self._judged.tolist())
-        return Scored(posts, self.data.ids(posts), self.logits[self._judged] / self.temperature)
+        posts = self.data.posts.take(self.judged_rows.tolist())
+        return Scored(posts, self.data.ids(posts), self.logits[self.judged_rows] / self.temperature)
 
     @cached_property
     def test(self) -> Scored | None:
@@ -168,7 +168,7 @@ class RunRecord:
         return result
 
     @property
-    def _judged(self) -> NDArray:
+    def judged_rows(self) -> NDArray:
         return np.flatnonzero(np.isin(self.data.folds, self.kept))
 
     @property
@@ -194,7 +194,7 @@ class RunRecord:
 
     @classmethod
     def load(cls, model: str | Path) -> "RunRecord":
-        folder = Path(model) / "run"
+        folder = Path(model).expanduser() / "run"
         if not (folder / "metrics.json").exists():
             raise StanceMoEError(
                 f"{model} holds no finished run record. Give the folder that training wrote: "

@@ -52,7 +52,7 @@ def compare(
         seeds: how many times each method is trained, on the same folds.
         settings: any setting of a recipe, as for `train`.
     """
-    output, recipe = Path(output), load_recipe(recipe, **settings)
+    output, recipe = Path(output).expanduser(), load_recipe(recipe, **settings)
     chosen = choose_methods(recipe, methods, ablations)
     if not isinstance(seeds, int) or not 1 <= seeds <= MOST_SEEDS:
         raise StanceMoEError(f"seeds is how many times to train each method, from 1 to {MOST_SEEDS}; got {seeds!r}.")

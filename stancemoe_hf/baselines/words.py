@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..crossval.features import Features
-from ..inference.batching import pad
+from ..inference.batching import pad, take
 from ..run_record import LabelledData
 from ..tables import Posts
 
@@ -39,7 +39,7 @@ class WordFeatures(Features):
             part["input_ids"] = [[numbers[token] for token in ids] for ids in part["input_ids"]]
 
     def _beside_tokens(self, rows: Any) -> dict[str, Tensor]:
-        targets = pad({name: [column[row] for row in rows] for name, column in self.targets.items()}, self.pad_id)
+        targets = pad(take(self.targets, rows), self.pad_id)
         return {
             "target_ids": torch.tensor(targets["input_ids"]),
             "target_mask": torch.tensor(targets["attention_mask"]),

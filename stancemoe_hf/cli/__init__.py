@@ -22,7 +22,6 @@ COMMANDS = ("train", "predict", "evaluate", "push", "compact", "compare", "expla
 QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    "ORT_DISABLE_TELEMETRY": "1",
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
@@ -122,7 +121,9 @@ def _short_message(error: Exception) -> str | None:
     # safetensors and XlsxWriter wrap this one in errors of their own.
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error):
         return "The disk is full. Free some space and run the same command again."
-    if isinstance(error, MemoryError):
+    if isinstance(error, RuntimeError) and "out of memory" in first_line:  # as torch says it for CUDA and MPS
+        return "The GPU is out of memory. Free some and run this again, or set ACCELERATE_USE_CPU=1 to use the CPU."
+    if isinstance(error, MemoryError) or "DefaultCPUAllocator" in first_line:
         return "There is not enough memory. Close other programs, or use a smaller model or file."
     if isinstance(error, ConnectionError) or type(error).__module__.partition(".")[0] in NETWORK_LIBRARIES:
         return f"The network request failed: {first_line}\nCheck the connection, or use files on this computer."

@@ -26,6 +26,7 @@ from .folds import build_model
 from .lessons import Lessons, plan_lessons, teachers_answers
 from .preflight import make_tokenizer, report_language
 from .recipe import Recipe, load_recipe
+from .splits import post_keys
 from .trainer import fit
 from .training import training_summary
 from .workspace import claim, digest, run_settings
@@ -51,7 +52,7 @@ def compact(
     Returns its agreement with the ensemble, both F1s if there are test rows, and the check of its ONNX graph.
     Without `test`, the ensemble's own test rows serve. `settings` override the `compact` recipe.
     """
-    output, record = Path(output), RunRecord.load(model)
+    output, record = Path(output).expanduser(), RunRecord.load(model)
     if record.settings["command"] != "train":
         raise StanceMoEError(f"{model} is not an ensemble. Give the folder that `stancemoe train` wrote.")
     theirs = record.settings["recipe"]
@@ -61,7 +62,7 @@ def compact(
     tokenizer = make_tokenizer(recipe, record.data, record.settings["target"])
     report_language(record.data.posts, tokenizer, recipe)
     teacher = Predictor(model)
-    sources = digest([teacher.config.checksums, lessons.unlabelled and lessons.unlabelled.texts])
+    sources = digest([teacher.config.checksums, post_keys(lessons.unlabelled) if lessons.unlabelled else None])
     with claim(output, run_settings("compact", recipe, lessons.judged, teacher_hash=sources), lessons.judged) as folder:
         if not on_main((folder / "metrics.json").exists):
             student = build_model(recipe, record.data.labels, tokenizer)
@@ -91,8 +92,10 @@ def _finish(
     record = RunRecord(judged, [result])
     measured: dict[str, Any] = {}
     if judged.test is not None:
-        known = original.test.logits if original.test and original.test.posts.texts == judged.test.texts else None
-        theirs = teacher(judged.test.texts, judged.test.targets).logits if known is None else known
+        if original.test and post_keys(original.test.posts) == post_keys(judged.test):
+            theirs = original.test.logits
+        else:
+            theirs = teacher(judged.test.texts, judged.test.targets).logits
         measured = {"teacher_f1": macro_f1(judged.ids(judged.test), theirs), "student_f1": record.metrics["test"]["f1"]}
         ours, basis = result.test_logits, "test posts"
     else:
@@ -140,5 +143,8 @@ def describe(measured: dict[str, Any]) -> list[str]:
         )
     if check := measured.get("onnx"):
         verdict = "passed its check and is used on CPUs" if check["passed"] else "failed its check and is not used"
-        lines.append(f"The int8 graph {verdict}: {check['agreement']:.1%} of {check['rows']:,} labels are unchanged.")
+        lines.append(
+            f"The int8 graph {verdict}: {check['close_calls']:.1%} of {check['rows']:,} posts are close calls that are "
+            f"scored again, and {check['agreement']:.1%} then keep their label."
+        )
     return lines

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..inference.batching import batches_on, pad
+from ..inference.batching import batches_on, pad, take
 from ..progress import progress_bar
 from ..tables import Posts
 
@@ -38,7 +38,7 @@ class Features:
 
     def collate(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
         rows = [example["row"] for example in examples]
-        padded = pad({name: [column[row] for row in rows] for name, column in self.encoded.items()}, self.pad_id)
+        padded = pad(take(self.encoded, rows), self.pad_id)
         batch = {name: torch.from_numpy(values) for name, values in padded.items()} | self._beside_tokens(rows)
         return batch | {"labels": torch.tensor([example["labels"] for example in examples])}
 

@@ -1,6 +1,7 @@
 """What a student is taught, and what is kept from it."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,8 @@ def plan_lessons(
             logger.warning("%d test rows were trained on, so they are left out.", len(test_posts) - len(fresh))
         test_posts = fresh if len(fresh) else None
     # Groups are ignored: the held-out rows must be few, and must be like the rest.
-    held = assign_folds(replace(posts, groups=None), min(HELD_OUT, len(posts) // 4), seed) == 0
+    parts = max(2, min(HELD_OUT, len(posts) // 4, max(Counter(posts.labels).values())))
+    held = assign_folds(replace(posts, groups=None), parts, seed) == 0
     judged = LabelledData(record.data.labels, posts.take(np.flatnonzero(held)), np.zeros(held.sum(), int), test_posts)
     lessons = Lessons(posts.take(np.flatnonzero(~held)), None, judged, None)
     if unlabelled is not None:

@@ -35,7 +35,7 @@ def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> St
     if recipe.guess_target and not (target or data.posts.targets):
         target = guess_target(data.posts.texts, data.labels)
         guess = f"The posts are read as being about {target!r}" if target else "The encoder does better with one"
-        logger.info("No target is given. %s: --target names it.", guess)
+        logger.warning("No target is given. %s: --target names it.", guess)
     return StanceMoETokenizer.wrap(
         stock,
         recipe.max_length,

@@ -1,6 +1,7 @@
 """Recipes: every setting of a run, as a YAML file."""
 
 import math
+import os
 import re
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -116,7 +117,7 @@ def _checked(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key in ("cue_words", "contrast_words"):
             value = _word_list(value, CUE_WORDS if key == "cue_words" else CONTRAST_WORDS, folder)
         elif key.endswith("encoder"):
-            value = str(value)
+            value = os.path.expanduser(str(value))  # noqa: PTH111 (a Path would put backslashes in a Hub name)
         elif key in RANGES and re.fullmatch(r"\d+e-\d+", str(value)):  # YAML reads 5e-5 as text
             value = float(value)
         checked[key] = value

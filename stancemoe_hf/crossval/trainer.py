@@ -40,7 +40,7 @@ def fit(
         use_cheap_dropout(model)
     order = None if validation is None else np.argsort(np.array(validation["length"]), kind="stable")
     keeper = _BestEpoch(model, recipe.patience, progress)
-    with tempfile.TemporaryDirectory() as unused, any_length_attention():
+    with tempfile.TemporaryDirectory() as unused, any_length_attention(state.device):
         arguments = TrainingArguments(
             output_dir=unused,
             use_cpu=uses_cpu(),
@@ -65,6 +65,7 @@ def fit(
             report_to="none",
         )
         arguments._n_gpu = min(arguments.n_gpu, 1)  # or one process would multiply the batch by the GPUs that it sees
+        arguments.mixed_precision = "bf16" if arguments.bf16 else "no"  # whatever a saved accelerate config says
         trainer = _StanceTrainer(
             model=model,
             args=arguments,

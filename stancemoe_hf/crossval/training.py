@@ -40,7 +40,7 @@ def train(
         target: the one target of all posts. A target for each post comes from a column.
         settings: any setting of a recipe, such as `encoder`, `folds` or `epochs`, to override it.
     """
-    output, recipe = Path(output), load_recipe(recipe, **settings)
+    output, recipe = Path(output).expanduser(), load_recipe(recipe, **settings)
     rows = read_data(data, test, columns, recipe, target)
     tokenizer = make_tokenizer(recipe, rows, target)
     summarise(rows, tokenizer, recipe)

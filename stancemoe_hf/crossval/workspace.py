@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..ensemble import checksums
 from ..errors import StanceMoEError
 from ..files import UNFINISHED, exclusive, holds_json, read_json, write_json, write_text
 from ..inference.devices import on_main
@@ -19,12 +20,17 @@ LIBRARIES = ("stancemoe_hf", "torch", "transformers", "accelerate", "datasets", 
 LOCK = ".lock"
 # What file managers leave in a folder that its owner thinks is empty.
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+BEFORE_SETTINGS = {"run", LOCK, f".settings.json{UNFINISHED}"}
+# A run that was stopped this early has nothing to lose, so the folder is free for other settings.
+BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "posts.json", "folds.json"}
 
 
 def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
     """All that decides a run's result."""
     rows = [(x.texts, x.labels, x.targets, x.groups) for x in (data.posts, data.test) if x is not None]
-    return {"command": command, "data_hash": digest(rows), "recipe": asdict(recipe), **more}
+    local = sorted(file for file in Path(recipe.encoder).glob("[!.]*") if file.suffix in (".safetensors", ".bin"))
+    weights = {"encoder_weights": checksums(local)} if local else {}
+    return {"command": command, "data_hash": digest(rows), "recipe": asdict(recipe), **weights, **more}
 
 
 def digest(value: Any) -> str:
@@ -40,7 +46,7 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
         _refuse_other_contents(output)
         record.mkdir(parents=True, exist_ok=True)
         held.enter_context(exclusive(record / LOCK, output))
-        if (record / "settings.json").exists():
+        if _holds_more_than(output, BEFORE_ANY_WORK):
             _refuse_other_settings(output, read_json(record / "settings.json"), settings)
         else:
             versions = {name: version(name) for name in LIBRARIES}
@@ -55,11 +61,14 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
         yield record
 
 
+def _holds_more_than(folder: Path, names: set[str]) -> bool:
+    return any(path.name not in names | LITTER for path in folder.rglob("*"))
+
+
 def _refuse_other_contents(output: Path) -> None:
     if holds_json(output / "run" / "settings.json", "data_hash"):
         return
-    ours = {"run", LOCK, f".settings.json{UNFINISHED}", *LITTER}
-    if output.is_file() or any(path.name not in ours for path in output.rglob("*")):
+    if output.is_file() or _holds_more_than(output, BEFORE_SETTINGS):
         raise StanceMoEError(f"{output} already holds something else. Choose a new or empty folder for --output.")
 
 

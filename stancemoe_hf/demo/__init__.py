@@ -21,7 +21,7 @@ def demo(output: str | Path = "stancemoe-demo", **settings: Any) -> tuple[list[d
 
     from .. import report, train
 
-    model, page = Path(output) / "model", Path(output) / "report.html"
+    model, page = (Path(output).expanduser() / name for name in ("model", "report.html"))
     train(POSTS, model, **SETTINGS | settings)
     answers = pipeline("text-classification", model=str(model))(EXAMPLES)
     report(model, page)

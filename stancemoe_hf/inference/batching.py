@@ -1,6 +1,7 @@
 """Sorting posts by length and batching them by tokens, so that little work goes into padding."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -11,14 +12,14 @@ from .devices import any_length_attention
 Encoded = Mapping[str, Sequence[Sequence[int]]]  # what the tokenizer returns for a list of posts
 
 CPU_TOKENS = 1024  # a CPU is fastest while a batch stays in its cache
-GPU_BYTES_A_TOKEN = 1 << 20  # a GPU waits for Python unless its batches are large
+GPU_BYTES_A_TOKEN = 1 << 20  # of free memory; a GPU waits for Python unless its batches are large
 
 
 def batches_on(
     device: torch.device, encoded: Encoded, pad_id: int, bf16: bool = False
 ) -> Iterator[tuple[NDArray, dict[str, torch.Tensor]]]:
     """`batches` of the size that suits `device`, as tensors on it. The caller's loop runs in that precision."""
-    with torch.autocast(device.type, torch.bfloat16, enabled=bf16), any_length_attention():
+    with torch.autocast(device.type, torch.bfloat16, enabled=bf16), any_length_attention(device):
         for rows, padded in batches(encoded, pad_id, _token_budget(device)):
             yield rows, {name: torch.from_numpy(values).to(device) for name, values in padded.items()}
 
@@ -34,8 +35,12 @@ def batches(encoded: Encoded, pad_id: int, budget: int) -> Iterator[tuple[NDArra
         # A few posts of very different lengths are cheaper apart, unless the batch would get too small to pay.
         alike = np.count_nonzero(lengths[rows] >= 0.8 * longest)
         rows = rows[: max(alike, budget // 4 // longest)]
-        yield rows, pad({name: [column[row] for row in rows] for name, column in encoded.items()}, pad_id)
+        yield rows, pad(take(encoded, rows), pad_id)
         start += len(rows)
+
+
+def take(encoded: Encoded, rows: Collection[int]) -> Encoded:
+    return {name: [column[row] for row in rows] for name, column in encoded.items()}
 
 
 def pad(encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
@@ -48,7 +53,8 @@ def pad(encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
     return padded
 
 
+@cache
 def _token_budget(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory // GPU_BYTES_A_TOKEN
+        return max(CPU_TOKENS, torch.cuda.mem_get_info(device)[0] // GPU_BYTES_A_TOKEN)
     return CPU_TOKENS if device.type == "cpu" else 8 * CPU_TOKENS

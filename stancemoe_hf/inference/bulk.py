@@ -53,6 +53,8 @@ def predict(
     from .predictor import Predictor
 
     predictor = Predictor(model, precision=precision)
+    if columns.target and not predictor.needs_target:
+        raise StanceMoEError("This model was not trained with a target for each post. Leave out --target-column.")
     answers = Answers(predictor.labels, None if min_precision is None else _threshold(model, min_precision))
     request = Request(predictor, table, columns, target_in_force(predictor, target))
     survey = request.survey()

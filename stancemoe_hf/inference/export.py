@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..ensemble import checksums
 from ..files import staged, write_json
-from .batching import Encoded, pad
+from .batching import Encoded, pad, take
 from .onnx_graph import CHECK, GRAPH, OnnxGraph, lead
 from .predictor import run_model
 
@@ -31,24 +32,27 @@ def export(model: Any, folder: Path, texts: list[str], targets: list[str] | None
         exact = _write_graph(model, encoded, Path(scratch) / "model.onnx")
         export_error = np.abs(OnnxGraph(exact)(encoded, pad_id) - expected).max().item()
         _quantise(exact, quantised)
-    graph = OnnxGraph(folder / GRAPH)
-    logits = graph(encoded, pad_id)
-    graph.margin = np.quantile(np.ptp(logits - expected, axis=1), 0.99).item()
-    close, same = lead(logits) < graph.margin, logits.argmax(1) == expected.argmax(1)
+    check = judge(OnnxGraph(folder / GRAPH)(encoded, pad_id), expected, export_error)
     files = ["model.safetensors", GRAPH]
-    check = {
-        "rows": len(logits),
-        "export_error": export_error,
-        "margin": graph.margin,
-        "close_calls": close.mean().item(),
-        "graph_agreement": same.mean().item(),
-        "agreement": (same | close).mean().item(),
-        "checksums": dict(zip(files, checksums([folder / file for file in files]), strict=True)),
-    }
-    sound = export_error < EXPORT_TOLERANCE and check["agreement"] >= MIN_AGREEMENT
-    check["passed"] = bool(sound and check["close_calls"] <= MAX_CLOSE_CALLS)
+    check["checksums"] = dict(zip(files, checksums([folder / file for file in files]), strict=True))
     write_json(folder / CHECK, check)
     return check
+
+
+def judge(logits: NDArray, expected: NDArray, export_error: float) -> dict[str, Any]:
+    """Half of the rows set the margin of a close call. On those it would hold by itself, so the others judge it."""
+    margin = np.quantile(np.ptp(logits - expected, axis=1)[::2], 0.99).item()
+    close, same = (lead(logits) < margin)[1::2], (logits.argmax(1) == expected.argmax(1))[1::2]
+    agreement, close_calls = (same | close).mean().item(), close.mean().item()
+    return {
+        "rows": len(same),
+        "export_error": export_error,
+        "margin": margin,
+        "close_calls": close_calls,
+        "graph_agreement": same.mean().item(),
+        "agreement": agreement,
+        "passed": export_error < EXPORT_TOLERANCE and agreement >= MIN_AGREEMENT and close_calls <= MAX_CLOSE_CALLS,
+    }
 
 
 def _extreme_posts(config: Any, texts: list[str]) -> list[str]:
@@ -59,7 +63,7 @@ def _extreme_posts(config: Any, texts: list[str]) -> list[str]:
 
 def _write_graph(model: Any, encoded: Encoded, path: Path) -> Path:
     # Rows of different lengths, so that the exporter sees padding and does not take the mask for a constant.
-    example = pad({name: column[:3] for name, column in encoded.items()}, model.tokenizer.pad_token_id)
+    example = pad(take(encoded, range(3)), model.tokenizer.pad_token_id)
     inputs = {name: torch.from_numpy(values).to(model.device) for name, values in example.items()}
     torch.onnx.export(
         model.eval(),

@@ -1,6 +1,7 @@
 """A loaded model that labels lists of posts as fast as this machine allows."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,7 @@ from ..ensemble import StanceMoEEnsemble
 from ..errors import StanceMoEError
 from ..tables import Columns
 from ..tokenization_stancemoe import StanceMoETokenizer
-from .batching import Encoded, batches_on
+from .batching import Encoded, batches_on, take
 from .devices import has_fast_bf16, process_state
 from .locating import load_config
 from .onnx_graph import OnnxGraph
@@ -48,7 +49,7 @@ class Predictor:
     def __init__(self, model: str | Path, *, precision: str = "auto") -> None:
         if precision not in PRECISIONS:
             raise StanceMoEError(f"The precision must be one of {', '.join(PRECISIONS)}; got {precision!r}.")
-        self.name = str(model)
+        self.name = os.path.expanduser(model)  # noqa: PTH111 (a Path would put backslashes in a Hub name)
         self.config = load_config(self.name)
         self.labels: list[str] = self.config.labels
         self.tokenizer = StanceMoETokenizer.from_pretrained(self.name)
@@ -95,7 +96,7 @@ class Predictor:
         logits = self.graph(encoded, self.tokenizer.pad_token_id)
         # Rounding can only change the label of a close call, so those few are scored again exactly.
         if len(close := self.graph.close_calls(logits)):
-            logits[close] = run_model(self.model, {k: [v[row] for row in close] for k, v in encoded.items()})[0]
+            logits[close] = run_model(self.model, take(encoded, close))[0]
         return logits, np.ones(len(logits))
 
     def _load_model(self) -> Any:

@@ -83,6 +83,7 @@ class Request:
                 skipped += len(window.rows) - len(window.texts)
                 longest_cell = max(longest_cell, *(len(cell) for row in window.rows for cell in row.cells))
                 digest.update(window.digest.encode())
+                self._check_targets(table, window)
         for notice in table.notices:
             logger.warning(notice)
         return Survey(table.columns, table.types, rows, skipped, longest_cell, digest.hexdigest())
@@ -97,6 +98,15 @@ class Request:
             return np.empty((0, len(self.predictor.labels) + 1))
         predictions = self.predictor(window.texts, window.targets)
         return np.column_stack([predictions.probabilities, predictions.agreement])
+
+    def _check_targets(self, table: Table, window: Window) -> None:
+        tokenizer = self.predictor.tokenizer
+        labelled = [row for row, reason in zip(window.rows, window.reasons, strict=True) if reason is None]
+        for target, row in dict(zip(window.targets or [], labelled, strict=False)).items():
+            try:
+                tokenizer.room(tokenizer.prompt(target), tokenizer.model_max_length)
+            except StanceMoEError as error:
+                raise StanceMoEError(f"{table.origin(row)}: {error}") from None
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Table, dict[str, int]]]:

@@ -53,7 +53,7 @@ def shares(
     labels = record.data.labels
     correction, of_target = _corrections(record)
     if plot is not None:
-        check_output(Path(plot), suffixes=PLOT_SUFFIXES)
+        check_output(plot := Path(plot).expanduser(), suffixes=PLOT_SUFFIXES)
         if len(labels) > MAX_PLOTTED_LABELS:
             raise StanceMoEError(f"A plot shows at most {MAX_PLOTTED_LABELS} labels. Leave out --plot.")
     expected = ["predicted_label", f"score_{labels[0]}", *filter(None, [by])]

@@ -26,7 +26,7 @@ SHEET_COLUMNS = ["origin", "text", "target", "label", "label_score", "suggested_
 
 def report(model: str | Path, output: str | Path) -> Path:
     """Write the page `output`, and NAME-suspect-labels.csv beside it. Both hold posts. Returns the page's path."""
-    page = Path(output)
+    page = Path(output).expanduser()
     record = RunRecord.load(model)
     check_output(page, suffixes=(".html", ".htm"))
     check_output(sheet := page.with_name(f"{page.stem}-suspect-labels.csv"))
@@ -70,7 +70,9 @@ def _baseline(record: RunRecord) -> dict[str, Any] | None:
     data = record.data
     if data.fold_count < 2:
         return None
-    return RunRecord(data, [fit_classical("lr", data, fold) for fold in range(data.fold_count)]).metrics
+    baseline = RunRecord(data, [fit_classical("lr", data, fold) for fold in range(data.fold_count)])
+    baseline.kept = record.kept  # so that both are judged on the same posts
+    return baseline.metrics
 
 
 def _excerpt(text: str) -> str:

@@ -62,8 +62,9 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     best = 0
     for index in range(1, len(rows)):
         more_like_a_header = (names[index], min(filled[index], 2)) > (names[best], min(filled[best], 2))
-        # A data row may hold one such word ("post"), but is no wider than the header above it.
-        if more_like_a_header and (names[index] >= 2 or filled[index] > filled[best] or filled[best] == 1):
+        # A data row may hold such words ("post", "text"), but is no wider than the header above it.
+        below_a_title = filled[index] > filled[best] or filled[best] == 1 or (names[index] >= 2 and not names[best])
+        if more_like_a_header and below_a_title:
             best = index
     return best
 

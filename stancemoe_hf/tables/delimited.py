@@ -29,7 +29,8 @@ def read_delimited(handle: TextIO, name: str, expected: Collection[str]) -> Tabl
     separator, start, cells = _layout(head, expected)
     names = count_names(cells, expected)
     tabbed = separator == "\t" and (names or all("\t" in line for line in head if line.strip()))
-    if name.lower().endswith(".txt") and names < 2 and not tabbed:
+    widths = {len(row) for row in islice(csv.reader(head[start:], delimiter=separator), 5) if row}
+    if name.lower().endswith(".txt") and not (tabbed or names >= 2 or (names and widths == {len(cells)} != {1})):
         return _read_lines(rewind(handle), name, expected)
 
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])  # Typed as "text, label".

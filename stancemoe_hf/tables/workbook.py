@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Collection, Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,10 @@ def read_workbook(path: Path, expected: Collection[str]) -> Table:
     tables = [(sheet.name, _read_sheet(sheet, path.name, expected)) for sheet in sheets]
     sheet_name, table = max(tables, key=lambda named: count_names(named[1].columns, expected))
     if others := [repr(name) for name, _ in tables if name != sheet_name]:
-        table.notices.append(f"{path.name}: only the sheet {sheet_name!r} is read, not {', '.join(others)}.")
+        table.notices.append(
+            f"{path.name}: only the sheet {sheet_name!r} is read, not {', '.join(others)}. "
+            "To use another, save it as a file of its own."
+        )
     return table
 
 
@@ -51,5 +55,5 @@ def _read_sheet(sheet: Any, name: str, expected: Collection[str]) -> Table:
 
 
 def _value(cell: Any) -> Any:
-    """A workbook stores every number as a float, and shows 7.0 as 7."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+    """A workbook stores every number as a float, and shows 7.0 as 7. Digits that the float lacks are zeros there."""
+    return int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell

@@ -51,6 +51,7 @@ def test_a_wrong_option_takes_two_lines(capsys):
         (OSError(errno.ENOSPC, "anything"), 1, "disk is full"),
         (RuntimeError(f"I/O error: {os.strerror(errno.ENOSPC)} (os error 28)"), 1, "disk is full"),
         (ConnectionError("refused\nand\nmuch\nmore"), 1, "Check the connection"),
+        (RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"), 1, "ACCELERATE_USE_CPU=1"),
         (KeyboardInterrupt(), 130, "Stopped"),
     ],
 )

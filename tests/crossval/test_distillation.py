@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ from stancemoe_hf.checkpoint import shared_files
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import distillation
 from stancemoe_hf.crossval.lessons import plan_lessons
+from stancemoe_hf.inference.export import judge
 from tests.encoders import TEXTS
 
 UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
@@ -51,10 +53,27 @@ def test_the_student_never_sees_the_rows_that_judge_it(trained):
         assert not seen & set(judges.texts)
 
 
-def test_unlabelled_posts_that_are_all_known_add_nothing(trained, posts_file, test_file, caplog):
-    for known in (posts_file, test_file):
-        assert not plan_lessons(RunRecord.load(trained), known, None, Columns(), 0).unlabelled
+def test_unlabelled_posts_that_are_all_known_add_nothing(trained, posts_file, encoder, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(distillation, "find_spec", lambda _: None)
+    compact(trained, tmp_path, unlabelled=posts_file, encoder=encoder, epochs=1)
     assert "none is added" in caplog.text
+    assert "trained on 162 posts" in (tmp_path / "README.md").read_text()
+
+
+def test_many_small_classes_still_leave_rows_to_judge_by(trained):
+    record = RunRecord.load(trained)
+    record.data.posts = replace(record.data.posts.take(range(40)), labels=list("abcde" * 8))
+    assert len(plan_lessons(record, None, None, Columns(), 0).judged.posts) == 5
+
+
+def test_the_check_fails_a_graph_that_is_wrong():
+    exact = np.tile([[3.0, 0], [0, 3]], (100, 1))
+    assert judge(exact + np.array([0.1, 0]), exact, 0)["passed"]
+    assert not judge(exact, exact, 0.1)["passed"]
+    assert not judge(exact[:, ::-1], exact, 0)["passed"]
+    rarely_wrong = exact.copy()
+    rarely_wrong[[1, 3]] *= -1
+    assert not judge(rarely_wrong, exact, 0)["passed"]
 
 
 def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):

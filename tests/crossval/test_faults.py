@@ -129,3 +129,21 @@ def test_plain_accelerate_launch_gets_every_core(tmp_path):
         [ACCELERATE, "launch", tmp_path / "threads.py"], env=environment, capture_output=True, text=True
     )
     assert done.stdout == "True\n", done.stderr
+
+
+def test_a_run_stopped_before_its_first_fold_leaves_the_folder_free(posts_file, tiny_recipe, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("stancemoe_hf.crossval.training.build_model", lambda *_: sys.exit())
+        train(posts_file, tmp_path, recipe=tiny_recipe)
+    assert train(posts_file, tmp_path, recipe=tiny_recipe, target="ferry", folds=2, epochs=1).settings["target"]
+
+
+def test_a_run_is_not_continued_on_an_encoder_that_has_changed(posts_file, tiny_recipe, encoder, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    weights = shutil.copytree(encoder, tmp_path / "encoder") / "model.safetensors"
+    options = {"recipe": tiny_recipe, "encoder": "~/encoder", "folds": 2, "epochs": 1}
+    train(posts_file, "~/model", **options)
+    assert Predictor("~/model").name == str(tmp_path / "model")
+    weights.write_bytes(weights.read_bytes()[:-4] + b"abcd")
+    with pytest.raises(StanceMoEError, match="encoder_weights"):
+        train(posts_file, "~/model", **options)

@@ -206,3 +206,10 @@ def test_settings_that_cannot_work_leave_no_folder(name, settings, message, enco
     with pytest.raises(StanceMoEError, match=message):
         train(POSTS, tmp_path / "model", recipe=tiny_recipe, **{"encoder": encoder_of(name)} | settings)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_saved_accelerate_config_does_not_change_the_precision(tiny_recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "has_fast_bf16", lambda _: False)
+    plain = train(POSTS, tmp_path / "a", recipe=tiny_recipe, **QUICK).logits
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    np.testing.assert_allclose(train(POSTS, tmp_path / "b", recipe=tiny_recipe, **QUICK).logits, plain, atol=1e-5)

@@ -20,7 +20,7 @@ from stancemoe_hf.inference.devices import uses_cpu
 from stancemoe_hf.inference.predictor import Predictor
 from stancemoe_hf.inference.saved_windows import windows_towards
 from stancemoe_hf.run_record import RunRecord
-from stancemoe_hf.tables import open_table, write_table, writing
+from stancemoe_hf.tables import Columns, open_table, write_table, writing
 
 LABELS = ["Neutral", "Pro-Bridge", "Pro-Ferry"]
 ADDED = ["predicted_label", "score", *(f"score_{label}" for label in LABELS), "fold_agreement", "skip_reason"]
@@ -248,3 +248,16 @@ def test_two_processes_write_the_same_output_as_one(trained, tmp_path):
     assert "2 processes" in done.stderr and done.stderr.count("Wrote") == 1
     predict(trained, corpus, tmp_path / "one.csv")
     assert (tmp_path / "two.csv").read_bytes() == (tmp_path / "one.csv").read_bytes()
+
+
+def test_a_target_that_is_too_long_is_named_before_any_labelling(trained_with_targets, seen, monkeypatch):
+    monkeypatch.setattr(request, "WINDOW_ROWS", 2)
+    frame = pd.DataFrame({"text": ["a", "b", " ", "c"], "target": ["ferry"] * 3 + ["ferry " * 99]})
+    with pytest.raises(StanceMoEError, match=r"row 4: .* no room"):
+        predict(trained_with_targets, frame)
+    assert seen == []
+
+
+def test_a_target_column_that_the_model_cannot_read_is_refused(trained):
+    with pytest.raises(StanceMoEError, match="Leave out --target-column"):
+        predict(trained, pd.DataFrame({"text": ["a"], "topic": ["tax"]}), columns=Columns(target="topic"))

@@ -9,6 +9,7 @@ from stancemoe_hf import RunRecord, report, suspect_labels
 from stancemoe_hf.cli import main
 from stancemoe_hf.files import read_json, write_json
 from stancemoe_hf.reports.inspection import Inspection
+from stancemoe_hf.reports.page import _baseline
 
 MARKUP = "</blockquote><script>document.title='ran'</script><img src=missing.png onerror=\"document.title='ran'\">"
 ARABIC = "الجسر أفضل من العبارة، لكن التكلفة عالية!"
@@ -113,3 +114,9 @@ def test_a_model_with_targets(trained_with_targets, tmp_path):
 def test_an_output_that_is_no_page_is_refused(trained, posts_file, capsys):
     assert main(["report", str(trained), "--output", str(posts_file)]) == 1
     assert "End it in .html" in capsys.readouterr().err
+
+
+def test_the_baseline_is_judged_on_the_rows_that_judge_the_model(trained):
+    record = RunRecord.load(trained)
+    record.results[1].validation_logits[:] = [1, 0, 0]
+    assert _baseline(record)["out_of_fold"]["rows"] == record.metrics["out_of_fold"]["rows"] == 120

@@ -230,3 +230,19 @@ def test_limits(file, tmp_path, monkeypatch):
     for path in (tmp_path / "posts.xlsx", file(json.dumps(RECORDS), "posts.json")):
         with pytest.raises(StanceMoEError, match="limit"):
             read(path)
+
+
+def test_a_row_of_words_like_column_names_does_not_replace_the_header(file):
+    assert read(file("id,type,media,body\n1,post,text,Hello\n"))[0] == ["id", "type", "media", "body"]
+
+
+def test_a_txt_table_needs_only_its_text_column_named(file):
+    assert read(file('id,week,text\n17,3,"Well, no"\n', "a.txt")) == [["id", "week", "text"], ["17", "3", "Well, no"]]
+
+
+def test_a_number_too_long_for_a_sheet_gets_no_digits_that_the_sheet_does_not_show(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "text"], [1.23456789012345e18, "a"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx")[1][0] == "1234567890123450000"
