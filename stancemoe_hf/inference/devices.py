@@ -1,5 +1,6 @@
 """This process's device, precision and share of the machine."""
 
+import atexit
 import ctypes
 import functools
 import os
@@ -26,6 +27,8 @@ def process_state() -> Any:
     """Join the other processes, if any. Unless told that it is on CPUs, accelerate leaves each one to work alone."""
     state = PartialState(cpu=uses_cpu(), timeout=LONGEST_WAIT)
     _claim_cores()
+    if state.num_processes > 1:
+        _leave_at_exit()
     return state
 
 
@@ -62,6 +65,12 @@ def on_main(work: Callable[[], T]) -> T:
     if isinstance(result := broadcast_object_list([result])[0], Exception):
         raise result
     return result
+
+
+@functools.cache
+def _leave_at_exit() -> None:
+    """A group's threads abort the process if they are still at work while Python shuts down."""
+    atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
 
 
 @functools.cache
