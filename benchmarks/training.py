@@ -82,7 +82,7 @@ def peer_fold(
 
 def contend(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     recipe = load_recipe(args.recipe, folds=args.folds, epochs=args.epochs, encoder=args.encoder)
-    posts, sample = read_posts(args.data), scratch / "sample.csv"
+    posts, sample = read_posts(args.data), scratch / "sample.jsonl"
     posts = posts.take(np.random.default_rng(0).permutation(len(posts))[: args.rows])
     columns = {"text": posts.texts, "label": posts.labels} | ({"target": posts.targets} if posts.targets else {})
     write_table(sample, list(columns), zip(*columns.values(), strict=True))
