@@ -27,10 +27,7 @@ def read_delimited(handle: TextIO, name: str, expected: Collection[str]) -> Tabl
     if head[0].count("\0") > len(head[0]) / 4:
         raise StanceMoEError(f"{name} is not text, or is UTF-16 without its mark. Try --encoding utf-16-le.")
     separator, start, cells = _layout(head, expected)
-    names = count_names(cells, expected)
-    tabbed = separator == "\t" and (names or all("\t" in line for line in head if line.strip()))
-    widths = {len(row) for row in islice(csv.reader(head[start:], delimiter=separator), 5) if row}
-    if name.lower().endswith(".txt") and not (tabbed or names >= 2 or (names and widths == {len(cells)} != {1})):
+    if name.lower().endswith(".txt") and not _is_table(head, separator, start, cells, expected):
         return _read_lines(rewind(handle), name, expected)
 
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])  # Typed as "text, label".
@@ -59,6 +56,17 @@ def _layout(head: list[str], expected: Collection[str]) -> tuple[str, int, list[
     # A title is a header of one column under a separator that the file does not use.
     _, separator, start, cells = max(layouts, key=lambda found: (found[0][0], len(found[3]) > 1, found[0]))
     return (separator if len(cells) > 1 else ONE_COLUMN), start, cells
+
+
+def _is_table(head: list[str], separator: str, start: int, cells: list[str], expected: Collection[str]) -> bool:
+    """A .txt file is one post a line, unless its header or its tabs show columns."""
+    names = count_names(cells, expected)
+    if not names:
+        return separator == "\t" and all("\t" in line for line in head if line.strip())
+    if names >= 2 or separator == "\t":
+        return True
+    first_rows = islice(csv.reader(head[start:], delimiter=separator), 5)
+    return len(cells) > 1 and all(len(row) == len(cells) for row in first_rows if row)
 
 
 def _read_lines(handle: TextIO, name: str, expected: Collection[str]) -> Table:
