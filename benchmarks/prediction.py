@@ -29,8 +29,7 @@ from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
 from stancemoe_hf.inference.devices import process_state, uses_cpu
-from stancemoe_hf.inference.locating import load_config
-from stancemoe_hf.inference.predictor import run_model
+from stancemoe_hf.inference.torch_model import run_model
 from stancemoe_hf.tables import read_posts, write_table
 from stancemoe_hf.terminal import align
 
@@ -69,10 +68,10 @@ def load(interface: str, model: str) -> tuple[Run, str]:
     predictor = Predictor(model)
     if interface == "export":
         pad = predictor.tokenizer.pad_token_id
-        return lambda texts, targets: predictor.graph(predictor.tokenizer(texts, targets), pad), "int8"
+        return lambda texts, targets: predictor.graph.rounded(predictor.tokenizer(texts, targets), pad), "int8"
     if interface == "apart":
         bf16 = predictor.precision == "bf16"
-        folds = list(compress(predictor.model.folds, predictor.config.fold_weights))
+        folds = list(compress(predictor.model.folds, predictor.model.config.fold_weights))
         for fold in folds:
             fold.tokenizer = predictor.tokenizer
         return lambda *x: [run_model(fold, fold.tokenizer(*x), bf16) for fold in folds], predictor.precision
@@ -182,7 +181,11 @@ def main() -> None:
         else:
             add("peer: tuned pipeline", warm("tuned pipeline", args.peer), work)
         for model in args.model:
-            config, tokenizer, name = load_config(model), AutoTokenizer.from_pretrained(model), Path(model).name
+            config, tokenizer, name = (
+                AutoConfig.from_pretrained(model),
+                AutoTokenizer.from_pretrained(model),
+                Path(model).name,
+            )
             folds = sum(weight > 0 for weight in getattr(config, "fold_weights", [1]))
             targeted = bool(tokenizer.init_kwargs.get("needs_target"))
             shape = (config.text_config, tokenizer, (texts, targets if targeted else None), folds)

@@ -51,9 +51,8 @@ def measure(folder: str) -> dict[str, Any]:
     swapped = predictor([NAMES.sub(lambda name: SWAP[name[0].lower()], texts[row]) for row in rows]).label_ids
     written = predictor([text.format(side) for text in NEUTRAL for side in PAIRS[0]]).label_ids
     flipped, mentions = (swapped != neutral) & (swapped != said[rows]), said[named & (test.gold == neutral)]
-    config = {
-        key: value for key, value in predictor.config.to_dict().items() if not key.endswith(("_ids", "_words", "_path"))
-    }
+    stored = predictor.model.config.to_dict()
+    config = {key: value for key, value in stored.items() if not key.endswith(("_ids", "_words", "_path"))}
     return {
         "config": config,
         "target": predictor.tokenizer.init_kwargs["fixed_target"],

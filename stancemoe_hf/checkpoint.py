@@ -22,10 +22,10 @@ from .tokenization_stancemoe import StanceMoETokenizer
 WEIGHTS = "[!.]*.safetensors"  # on some drives macOS puts a hidden twin beside each file
 # Only these leave the machine. The run record, which holds the posts, is not among them.
 _MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS, f"{WEIGHTS}.index.json"]
-_CODE = """card checkpoint configuration_stancemoe ensemble errors experts lexicon markers modeling_stancemoe
-tokenization_stancemoe trunk"""
+_CODE = """card checkpoint configuration_stancemoe ensemble errors experts integrity lexicon markers
+modeling_stancemoe tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
-_OUR_PLACES = re.compile(r"fold-\d+/[^/]+|onnx/(model_int8\.onnx|check\.json)|[^/]+\.safetensors(\.index\.json)?")
+_OUR_PLACES = re.compile(r"fold-\d+/[^/]+|onnx/(model(_int8)?\.onnx|check\.json)|[^/]+\.safetensors(\.index\.json)?")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token", "subfolder")
 
 

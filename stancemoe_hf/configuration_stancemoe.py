@@ -6,8 +6,8 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from .errors import StanceMoEError
+from .integrity import FORMAT_VERSION, check_format
 
-FORMAT_VERSION = 1
 EXPERTS = ("mean", "max", "attention", "cnn", "cue", "contrast")
 
 
@@ -40,11 +40,7 @@ class StanceMoEConfig(PreTrainedConfig):
     training_summary: dict[str, Any] = field(default_factory=dict)  # what the card says of the run; no posts
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise StanceMoEError(
-                f"This model is stored in format {self.format_version}, and this code reads up to {FORMAT_VERSION}. "
-                "Upgrade stancemoe_hf."
-            )
+        check_format(self.format_version)
         if not self.experts or len(set(self.experts) & set(EXPERTS)) != len(self.experts):
             raise StanceMoEError(f"experts must name some of {', '.join(EXPERTS)}, each once; got {self.experts}.")
         if isinstance(self.text_config, dict):

@@ -4,7 +4,6 @@ import copy
 import json
 import os
 import shutil
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from transformers.utils import cached_file
 from .checkpoint import HUB_OPTIONS, WEIGHTS, StanceMoEOutput, StanceMoEPreTrainedModel
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .errors import StanceMoEError
+from .integrity import checksums
 from .modeling_stancemoe import OWN_SHARD, SHARD_INDEX, TRUNK_SHARD, StanceMoEForSequenceClassification
 from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import splits_exactly
@@ -139,22 +139,6 @@ def verify(name: str | Path, config: StanceMoEEnsembleConfig, **where: Any) -> N
     for (file, expected), actual in zip(config.checksums.items(), found, strict=True):
         if actual != expected:
             raise StanceMoEError(f"{file} in {name} is damaged or belongs to another model. Copy or download it again.")
-
-
-def checksums(files: Sequence[Path]) -> list[str]:
-    """The CRC-32 of each file. One that is a link to the same data as an earlier one is not read again."""
-    sums: list[str] = []
-    for index, file in enumerate(files):
-        twins = [sums[earlier] for earlier in range(index) if file.samefile(files[earlier])]
-        if twins and file.stat().st_ino:  # some network drives give every file the number 0
-            sums.append(twins[0])
-            continue
-        value = 0
-        with file.open("rb") as handle:
-            while block := handle.read(1 << 20):
-                value = zlib.crc32(block, value)
-        sums.append(f"{value:08x}")
-    return sums
 
 
 def _register() -> None:

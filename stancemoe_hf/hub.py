@@ -10,7 +10,7 @@ from .checkpoint import upload
 from .configuration_stancemoe import StanceMoEEnsembleConfig
 from .ensemble import verify
 from .errors import StanceMoEError
-from .inference.locating import load_config
+from .inference.locating import read_config
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +19,8 @@ def push(model: str | Path, repo: str, *, public: bool = False, token: str | Non
     """Upload a model folder without its run record, and return the commit's address."""
     if not (model := Path(model).expanduser()).is_dir():
         raise StanceMoEError(f"There is no folder {model}. Name the folder that training wrote.")
-    if isinstance(config := load_config(str(model)), StanceMoEEnsembleConfig):
-        verify(model, config)
+    if read_config(str(model))["model_type"] == StanceMoEEnsembleConfig.model_type:
+        verify(model, StanceMoEEnsembleConfig.from_pretrained(model))
     if not (token or get_token()):
         raise StanceMoEError("You are not logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
     try:

@@ -33,9 +33,10 @@ from .workspace import claim, digest, run_settings
 
 logger = logging.getLogger(__name__)
 
-# How the student reads a post and its target is the teacher's choice.
-INHERITED = ("max_length", "keep_end", "target_template", "guess_target")
+# The student reads the teacher's posts and targets. It needs no sentence around a target, which would cost it time.
+INHERITED = ("max_length", "keep_end", "guess_target")
 WORD_LISTS = ("cue_words", "contrast_words")
+CHECKED_POSTS = 1000
 
 
 def compact(
@@ -62,7 +63,7 @@ def compact(
     tokenizer = make_tokenizer(recipe, record.data, record.settings["target"])
     report_language(record.data.posts, tokenizer, recipe)
     teacher = Predictor(model)
-    sources = digest([teacher.config.checksums, post_keys(lessons.unlabelled) if lessons.unlabelled else None])
+    sources = digest([teacher.model.config.checksums, post_keys(lessons.unlabelled) if lessons.unlabelled else None])
     with claim(output, run_settings("compact", recipe, lessons.judged, teacher_hash=sources), lessons.judged) as folder:
         if not on_main((folder / "metrics.json").exists):
             student = build_model(recipe, record.data.labels, tokenizer)
@@ -123,9 +124,14 @@ def _graph(output: Path, lessons: Lessons) -> dict[str, Any] | None:
         logger.info("For a faster int8 graph, install the onnx extra and run this again.")
         return None
     logger.info("Exporting and checking the int8 graph.")
-    sample = max(filter(None, (lessons.judged.posts, lessons.unseen)), key=len)
+    # On a few dozen rows, one changed label would fail a good graph. So posts that were taught make up the number.
+    parts = list(filter(None, (lessons.unseen, lessons.judged.posts, lessons.unlabelled, lessons.labelled)))
+    texts = [text for part in parts for text in part.texts][:CHECKED_POSTS]
+    targets = [target for part in parts for target in part.targets or []][:CHECKED_POSTS]
+    # Exported, the other kind of attention searches every score for NaN.
+    student = StanceMoEForSequenceClassification.from_pretrained(output, attn_implementation="eager")
     try:
-        return export(StanceMoEForSequenceClassification.from_pretrained(output), output, sample.texts, sample.targets)
+        return export(student, output, texts, targets or None)
     except torch.onnx.OnnxExporterError:
         logger.warning("This encoder cannot be exported to ONNX, so the model runs in torch.")
         return None

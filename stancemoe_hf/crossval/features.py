@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..inference.batching import batches_on, pad, take
+from ..inference.batching import pad, take
+from ..inference.torch_model import batches_on
 from ..progress import progress_bar
 from ..tables import Posts
 

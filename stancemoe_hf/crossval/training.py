@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from safetensors.torch import load_file
+
 from ..card import model_card
 from ..configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
-from ..ensemble import checksums, save_fold, save_root
+from ..ensemble import save_fold, save_root
+from ..errors import StanceMoEError
 from ..files import holds_json, remove, staged, write_text
 from ..inference.devices import on_main
+from ..integrity import checksums
+from ..modeling_stancemoe import TRUNK_SHARD
 from ..progress import Progress
 from ..run_record import FoldResult, RunRecord
 from ..tables import USUAL_COLUMNS, Columns, Source
@@ -52,6 +57,7 @@ def train(
             on_main(lambda: _mark_unfinished(output))
             on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
             model = build_model(recipe, rows.labels, tokenizer)
+            on_main(lambda: _refuse_other_trunk(model, output, list(finished)))
             fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
         saved = list(finished)
 
@@ -81,6 +87,15 @@ def _mark_unfinished(output: Path) -> None:
     # While folds are missing, the folder must not pass for a finished model.
     remove(output / "config.json")
     remove(output / "run" / "metrics.json")
+
+
+def _refuse_other_trunk(model: Any, output: Path, finished: list[int]) -> None:
+    """New folds link to the trunk that is saved, and an encoder on the Hub can change under its name."""
+    if not finished or not (trunk := model.trunk_parameters()):
+        return
+    saved = load_file(output / f"fold-{finished[0]}" / TRUNK_SHARD)
+    if saved.keys() != trunk.keys() or not all(saved[name].equal(value.cpu()) for name, value in trunk.items()):
+        raise StanceMoEError(f"The encoder has changed since the run in {output} began. Choose another --output.")
 
 
 def _save(model: Any, output: Path, fold: int, saved: list[int]) -> dict[str, str]:

@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..ensemble import checksums
 from ..errors import StanceMoEError
 from ..files import UNFINISHED, exclusive, holds_json, read_json, write_json, write_text
 from ..inference.devices import on_main
+from ..integrity import checksums
 from ..run_record import RECORD_VERSION, LabelledData
 from .recipe import Recipe
 

@@ -1,27 +1,13 @@
 """Sorting posts by length and batching them by tokens, so that little work goes into padding."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-
-from .devices import any_length_attention
 
 Encoded = Mapping[str, Sequence[Sequence[int]]]  # what the tokenizer returns for a list of posts
 
 CPU_TOKENS = 1024  # a CPU is fastest while a batch stays in its cache
-GPU_BYTES_A_TOKEN = 1 << 20  # of free memory; a GPU waits for Python unless its batches are large
-
-
-def batches_on(
-    device: torch.device, encoded: Encoded, pad_id: int, bf16: bool = False
-) -> Iterator[tuple[NDArray, dict[str, torch.Tensor]]]:
-    """`batches` of the size that suits `device`, as tensors on it. The caller's loop runs in that precision."""
-    with torch.autocast(device.type, torch.bfloat16, enabled=bf16), any_length_attention(device):
-        for rows, padded in batches(encoded, pad_id, _token_budget(device)):
-            yield rows, {name: torch.from_numpy(values).to(device) for name, values in padded.items()}
 
 
 def batches(encoded: Encoded, pad_id: int, budget: int) -> Iterator[tuple[NDArray, dict[str, NDArray]]]:
@@ -51,10 +37,3 @@ def pad(encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
         padded[name] = np.full(real.shape, pad_id if name == "input_ids" else 0, dtype=np.int64)
         padded[name][real] = np.concatenate(column)
     return padded
-
-
-@cache
-def _token_budget(device: torch.device) -> int:
-    if device.type == "cuda":
-        return max(CPU_TOKENS, torch.cuda.mem_get_info(device)[0] // GPU_BYTES_A_TOKEN)
-    return CPU_TOKENS if device.type == "cpu" else 8 * CPU_TOKENS

@@ -11,6 +11,8 @@ from ..progress import progress_bar
 from ..tables import USUAL_COLUMNS, Columns, Source, check_output, local_path, write_table
 from ..tables.writing import SUFFIXES, distinct
 from .answers import Answers, write_submission
+from .dealing import label_windows
+from .machine import rank_and_size
 from .request import Request, Survey, target_in_force
 from .saved_windows import SavedWindows, windows_towards
 
@@ -47,9 +49,7 @@ def predict(
     if min_precision is not None and not 0 < min_precision <= 1:
         raise StanceMoEError(f"--min-precision is {min_precision}. Give a share above 0 and up to 1, such as 0.9.")
 
-    # Only now, so that a mistyped path is refused without the wait for torch.
-    from .dealing import label_windows
-    from .devices import process_state
+    # Only now, so that a mistyped path is refused without the wait for transformers.
     from .predictor import Predictor
 
     predictor = Predictor(model, precision=precision)
@@ -67,7 +67,7 @@ def predict(
     if table_file:
         check_output(table_file, rows=survey.rows, longest_cell=survey.longest_cell)
 
-    if process_state().process_index > 0:
+    if rank_and_size()[0] > 0:
         label_windows(request, survey, None)
         return None
     with windows_towards(destination, predictor.fingerprint) as saved:

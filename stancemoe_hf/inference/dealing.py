@@ -3,12 +3,10 @@
 import logging
 from typing import Any
 
-from accelerate.utils import gather_object
-
 from ..errors import StanceMoEError
 from ..progress import progress_bar
 from ..tables.writing import in_batches
-from .devices import process_state
+from .machine import rank_and_size
 from .request import Request, Survey
 from .saved_windows import SavedWindows
 
@@ -17,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 def label_windows(request: Request, survey: Survey, saved: SavedWindows | None) -> None:
     """Label the windows that are not yet in `saved`, which only the first process has. All must call this."""
-    rank, size = process_state().process_index, process_state().num_processes
+    rank, size = rank_and_size()
     if len(set(_gather((survey.digest, request.predictor.fingerprint)))) > 1:
         raise StanceMoEError(
             "The processes of this run differ. Give every machine the same input, model and --precision."
@@ -41,6 +39,10 @@ def label_windows(request: Request, survey: Survey, saved: SavedWindows | None) 
 
 def _gather(value: Any) -> list[Any]:
     """Every process's value, by rank."""
+    if rank_and_size()[1] == 1:
+        return [value]
+    from accelerate.utils import gather_object
+
     try:
         return gather_object([value])
     except RuntimeError:

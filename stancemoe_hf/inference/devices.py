@@ -1,4 +1,4 @@
-"""This process's device, precision and share of the machine."""
+"""This process's device and precision, and its work with the other processes of a launch."""
 
 import atexit
 import ctypes
@@ -10,13 +10,13 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import psutil
 import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import StanceMoEError
+from .machine import launched, threads
 
 T = TypeVar("T")
 LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file
@@ -75,13 +75,8 @@ def _leave_at_exit() -> None:
 
 @functools.cache
 def _claim_cores() -> None:
-    """`accelerate launch` allows one thread unless told otherwise. Any other limit is the user's, and stands."""
-    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
-    if launched and os.environ.get("OMP_NUM_THREADS", "1") == "1":
-        cores = psutil.cpu_count(logical=False) or 1
-        if hasattr(os, "sched_getaffinity"):
-            cores = min(cores, len(os.sched_getaffinity(0)))
-        torch.set_num_threads(max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    if launched():
+        torch.set_num_threads(threads())
 
 
 @functools.cache

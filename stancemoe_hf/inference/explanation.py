@@ -20,8 +20,9 @@ from ..errors import StanceMoEError
 from ..progress import progress_bar
 from ..tables import USUAL_COLUMNS, Columns, Source, read_posts
 from ..tables.posts import is_blank
-from .predictor import Predictor, run_model
+from .predictor import Predictor
 from .request import target_in_force
+from .torch_model import run_model
 
 WORDS = 5
 CANDIDATES_A_WORD = 2

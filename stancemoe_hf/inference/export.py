@@ -1,7 +1,6 @@
-"""Exports a single model as an int8 ONNX graph, and checks the graph against the model."""
+"""Exports a single model as a float32 and an int8 ONNX graph, and checks them against the model."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,36 +11,37 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..ensemble import checksums
 from ..files import staged, write_json
+from ..integrity import checksums
 from .batching import Encoded, pad, take
-from .onnx_graph import CHECK, GRAPH, OnnxGraph, lead
-from .predictor import run_model
+from .onnx_graph import CHECK, CHECKED, EXACT, INT8, Graph, lead
+from .torch_model import run_model
 
 EXPORT_TOLERANCE = 1e-3  # of a logit, before quantising
+EXACT_ROWS = 100  # a wrong export shows at once, unlike rounding
+MARGIN_QUANTILE = 0.9  # of the rounding error; the 99th percentile doubles the close calls for one label in 1,000
 MIN_AGREEMENT = 0.99
 MAX_CLOSE_CALLS = 0.3  # with more, scoring them again would cost what int8 saves
 
 
 def export(model: Any, folder: Path, texts: list[str], targets: list[str] | None) -> dict[str, Any]:
-    """Add the graph and the result of its check to the model's `folder`. `texts` are posts to check it on."""
+    """Add the graphs and the result of their check to the model's `folder`. `texts` are posts to check on."""
     extremes = _extreme_posts(model.config, texts)
     encoded = model.tokenizer([*extremes, *texts], targets and [targets[0]] * len(extremes) + targets)
     expected, pad_id = run_model(model, encoded)[0], model.tokenizer.pad_token_id
-    with tempfile.TemporaryDirectory() as scratch, staged(folder / GRAPH) as quantised, _quiet():
-        exact = _write_graph(model, encoded, Path(scratch) / "model.onnx")
-        export_error = np.abs(OnnxGraph(exact)(encoded, pad_id) - expected).max().item()
-        _quantise(exact, quantised)
-    check = judge(OnnxGraph(folder / GRAPH)(encoded, pad_id), expected, export_error)
-    files = ["model.safetensors", GRAPH]
-    check["checksums"] = dict(zip(files, checksums([folder / file for file in files]), strict=True))
+    with staged(folder / EXACT) as exact, staged(folder / INT8) as rounded, _quiet():
+        _write_graphs(model, encoded, exact, rounded)
+    first = range(min(EXACT_ROWS, len(expected)))
+    export_error = np.abs(Graph(folder / EXACT)(take(encoded, first), pad_id) - expected[first]).max().item()
+    check = judge(Graph(folder / INT8)(encoded, pad_id), expected, export_error)
+    check["checksums"] = dict(zip(CHECKED, checksums([folder / file for file in CHECKED]), strict=True))
     write_json(folder / CHECK, check)
     return check
 
 
 def judge(logits: NDArray, expected: NDArray, export_error: float) -> dict[str, Any]:
     """Half of the rows set the margin of a close call. On those it would hold by itself, so the others judge it."""
-    margin = np.quantile(np.ptp(logits - expected, axis=1)[::2], 0.99).item()
+    margin = np.quantile(np.ptp(logits - expected, axis=1)[::2], MARGIN_QUANTILE).item()
     close, same = (lead(logits) < margin)[1::2], (logits.argmax(1) == expected.argmax(1))[1::2]
     agreement, close_calls = (same | close).mean().item(), close.mean().item()
     return {
@@ -61,35 +61,30 @@ def _extreme_posts(config: Any, texts: list[str]) -> list[str]:
     return ["a " * 2000, f"{markers} {texts[0]} " * 200, "", "a", markers]
 
 
-def _write_graph(model: Any, encoded: Encoded, path: Path) -> Path:
-    # Rows of different lengths, so that the exporter sees padding and does not take the mask for a constant.
-    example = pad(take(encoded, range(3)), model.tokenizer.pad_token_id)
-    inputs = {name: torch.from_numpy(values).to(model.device) for name, values in example.items()}
-    torch.onnx.export(
-        model.eval(),
-        f=path,
-        kwargs=inputs,
-        input_names=list(inputs),
-        output_names=["logits"],
-        dynamic_shapes={name: {0: "batch", 1: "length"} for name in inputs},
-        external_data=False,
-        verbose=False,
-    )
-    return path
-
-
-def _quantise(source: Path, destination: Path) -> None:
+def _write_graphs(model: Any, encoded: Encoded, exact: Path, rounded: Path) -> None:
     import onnx
     from onnxruntime.quantization import quantize_dynamic
     from onnxscript.optimizer import optimize
 
+    # Rows of different lengths, so that the exporter sees padding and does not take the mask for a constant.
+    example = pad(take(encoded, range(3)), model.tokenizer.pad_token_id)
+    inputs = {name: torch.from_numpy(values).to(model.device) for name, values in example.items()}
+    program: Any = torch.onnx.export(
+        model.eval(),
+        kwargs=inputs,
+        input_names=list(inputs),
+        output_names=["logits"],
+        dynamic_shapes={name: {0: "batch", 1: "length"} for name in inputs},
+        verbose=False,
+    )
     # Only constant matrices are quantised, and the exporter leaves the CNN's to be put together in every call.
-    model = optimize(onnx.load(source), input_size_limit=1 << 24, output_size_limit=1 << 24)
-    del model.graph.value_info[:]  # the quantiser infers shapes again, and stops at any that it would write otherwise
-    for part in (model, model.graph, *model.graph.node, *model.graph.initializer, *model.graph.input):
+    proto = optimize(program.model_proto, input_size_limit=1 << 24, output_size_limit=1 << 24)
+    del proto.graph.value_info[:]  # the quantiser infers shapes again, and stops at any that it would write otherwise
+    for part in (proto, proto.graph, *proto.graph.node, *proto.graph.initializer, *proto.graph.input):
         del part.metadata_props[:]  # they hold stack traces, with this computer's paths
+    onnx.save(proto, exact)
     # Seven-bit weights cannot overflow on processors without VNNI, so a graph checked here holds elsewhere too.
-    quantize_dynamic(model, destination, ["MatMul"], per_channel=True, reduce_range=True)
+    quantize_dynamic(proto, rounded, ["MatMul"], per_channel=True, reduce_range=True)
 
 
 @contextmanager

@@ -4,23 +4,23 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub.errors import HFValidationError
-from transformers import AutoConfig
 from transformers.utils import cached_file
 
-from ..configuration_stancemoe import StanceMoEConfig
 from ..errors import StanceMoEError
+from ..files import holds_json, read_json
+from ..integrity import check_format
 
 
-def find_config(name: str, what: str = "model") -> None:
+def find_config(name: str, what: str = "model") -> Path:
     """Say in a line why `name` cannot be loaded, where transformers would take a page."""
     if Path(name).is_dir():
         if (Path(name) / "config.json").exists():
-            return
+            return Path(name, "config.json")
         if (Path(name) / "run").exists():
             raise StanceMoEError(f"The training of {name} has not finished. Run the same command again to finish it.")
         raise StanceMoEError(f"The folder {name} holds no {what}: it has no config.json.")
     try:
-        cached_file(name, "config.json")
+        return Path(cached_file(name, "config.json"))
     except (OSError, HFValidationError):
         raise StanceMoEError(
             f"Cannot find the {what} {name!r}: there is no such folder, and the Hub lacks it or is out of reach. "
@@ -28,8 +28,11 @@ def find_config(name: str, what: str = "model") -> None:
         ) from None
 
 
-def load_config(name: str) -> Any:
-    find_config(name)
-    if not StanceMoEConfig.get_config_dict(name)[0].get("model_type", "").startswith(StanceMoEConfig.model_type):
+def read_config(name: str) -> dict[str, Any]:
+    """A StanceMoE model's config.json as it is stored."""
+    if not holds_json(file := find_config(name), "model_type"):
+        raise StanceMoEError(f"The config.json of {name} is damaged. Copy or download the model again.")
+    if not (stored := read_json(file))["model_type"].startswith("stancemoe"):
         raise StanceMoEError(f"{name} is not a StanceMoE model. Train one on it: stancemoe train DATA --encoder {name}")
-    return AutoConfig.from_pretrained(name)
+    check_format(stored.get("format_version", 1))
+    return stored

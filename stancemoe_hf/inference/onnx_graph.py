@@ -1,54 +1,71 @@
-"""Runs the int8 ONNX graph of a compact model."""
+"""Runs the ONNX graphs of a compact model."""
 
-import json
 import os
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from transformers.utils import cached_file
 
-from ..ensemble import checksums
-from .batching import CPU_TOKENS, Encoded, batches
+from ..files import read_json
+from ..integrity import checksums
+from .batching import CPU_TOKENS, Encoded, batches, take
+from .machine import threads
 
-GRAPH, CHECK = "onnx/model_int8.onnx", "onnx/check.json"
+EXACT, INT8, CHECK = "onnx/model.onnx", "onnx/model_int8.onnx", "onnx/check.json"
+CHECKED = ("model.safetensors", EXACT, INT8)
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless this is set before it is imported
 
 
-class OnnxGraph:
-    def __init__(self, path: str | Path, margin: float = 0.0) -> None:
+class Graph:
+    def __init__(self, path: Path) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.add_session_config_entry(
-            "session.force_spinning_stop", "1"
-        )  # the tokenizer and torch need the cores next
+        options.intra_op_num_threads = threads()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # the tokenizer needs the cores next
         self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        self.margin = margin
-
-    @classmethod
-    def open(cls, model: str) -> "OnnxGraph | None":
-        """The model's graph, if it has one that was checked against these very weights, and it can run here."""
-        check_file = cached_file(model, CHECK, _raise_exceptions_for_missing_entries=False)
-        if check_file is None or find_spec("onnxruntime") is None:
-            return None
-        check = json.loads(Path(check_file).read_text(encoding="utf-8"))
-        files = [cached_file(model, name, _raise_exceptions_for_missing_entries=False) for name in check["checksums"]]
-        if not check["passed"] or None in files or checksums([*map(Path, files)]) != [*check["checksums"].values()]:
-            return None
-        return cls(cached_file(model, GRAPH), check["margin"])
 
     def __call__(self, encoded: Encoded, pad_id: int) -> NDArray:
         parts = [(rows, self.session.run(None, batch)[0]) for rows, batch in batches(encoded, pad_id, CPU_TOKENS)]
         rows, logits = map(np.concatenate, zip(*parts, strict=True))
         return logits[np.argsort(rows)].astype(float)
 
-    def close_calls(self, logits: NDArray) -> NDArray:
-        return np.flatnonzero(lead(logits) < self.margin)
+
+class Int8Graph:
+    """Rounding can only change the label of a close call, so those few are scored again by the exact graph."""
+
+    def __init__(self, files: dict[str, Path], check: dict[str, Any]) -> None:
+        self.files, self.check = files, check
+        self.rounded = Graph(files[INT8])
+
+    @classmethod
+    def open(cls, model: str) -> "Int8Graph | None":
+        """The model's graph, if it has one that was checked against these very weights, and it can run here."""
+
+        def find(name: str) -> Any:
+            return (file := cached_file(model, name, _raise_exceptions_for_missing_entries=False)) and Path(file)
+
+        if not (find_spec("onnxruntime") and (file := find(CHECK)) and (check := read_json(file))["passed"]):
+            return None
+        files = {name: find(name) for name in CHECKED}
+        if None in files.values() or checksums([*files.values()]) != [*map(check["checksums"].get, CHECKED)]:
+            return None
+        return cls(files, check)
+
+    @cached_property
+    def exact(self) -> Graph:
+        return Graph(self.files[EXACT])
+
+    def __call__(self, encoded: Encoded, pad_id: int) -> NDArray:
+        logits = self.rounded(encoded, pad_id)
+        if len(close := np.flatnonzero(lead(logits) < self.check["margin"])):
+            logits[close] = self.exact(take(encoded, close), pad_id)
+        return logits
 
 
 def lead(logits: NDArray) -> NDArray:

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-from ..inference.batching import batches_on
 from ..inference.explanation import explain_post
 from ..inference.predictor import WINDOW, Predictor
+from ..inference.torch_model import batches_on
 from ..progress import progress_bar
 from ..run_record import RunRecord
 
@@ -35,7 +35,7 @@ class Inspection:
 
     def gate_use(self) -> dict[str, Any]:
         """The mean gate weights of each true label, and the folds that lean on one expert."""
-        gold, experts, random = self.scored.gold, self.predictor.config.experts, np.random.default_rng(0)
+        gold, experts, random = self.scored.gold, self.predictor.model.config.experts, np.random.default_rng(0)
         each = max(1, GATE_POSTS // len(self.labels))
         rows = np.concatenate([random.permutation(np.flatnonzero(gold == label))[:each] for label in np.unique(gold)])
         weights, collapsed = np.zeros((len(rows), len(experts))), {}
@@ -91,4 +91,4 @@ class Inspection:
     def _batches(self, rows: NDArray) -> Any:
         tokenizer = self.predictor.tokenizer
         encoded = tokenizer([self.texts[row] for row in rows], [self.targets[row] for row in rows])
-        return batches_on(self.predictor.device, encoded, tokenizer.pad_token_id)
+        return batches_on(self.predictor.model.device, encoded, tokenizer.pad_token_id)

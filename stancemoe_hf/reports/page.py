@@ -42,7 +42,7 @@ def report(model: str | Path, output: str | Path) -> Path:
     html = templates.get_template("report.html").render(
         name=Path(model).resolve().name,
         record=record,
-        config=inspection.predictor.config,
+        config=inspection.predictor.model.config,
         max_length=inspection.predictor.tokenizer.model_max_length,
         second_segment=inspection.predictor.tokenizer.prompt("[target]" if inspection.predictor.needs_target else None),
         compact=compact,

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -9,12 +10,21 @@ import pandas as pd
 import pytest
 from transformers import pipeline
 
-from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, StanceMoEForSequenceClassification, compact
+from stancemoe_hf import (
+    Columns,
+    Predictor,
+    RunRecord,
+    StanceMoEError,
+    StanceMoEForSequenceClassification,
+    compact,
+    predict,
+)
 from stancemoe_hf.checkpoint import shared_files
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import distillation
 from stancemoe_hf.crossval.lessons import plan_lessons
 from stancemoe_hf.inference.export import judge
+from stancemoe_hf.inference.onnx_graph import lead
 from tests.encoders import TEXTS
 
 UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
@@ -76,13 +86,17 @@ def test_the_check_fails_a_graph_that_is_wrong():
     assert not judge(rarely_wrong, exact, 0)["passed"]
 
 
+def test_the_graph_is_checked_on_more_than_the_few_rows_held_back(student):
+    assert json.loads((student / "onnx/check.json").read_text())["rows"] > 200
+
+
 def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):
     fast, exact = Predictor(student, precision="int8"), Predictor(student, precision="fp32")
-    assert (Predictor(student).precision == "int8") == (exact.device.type == "cpu")
+    assert (Predictor(student).precision == "int8") == (exact.model.device.type == "cpu")
     texts = ["", "but he said", "ferry " * 999, *TEXTS]
     assert (fast(texts).label_ids == exact(texts).label_ids).mean() >= 0.99
     assert 0 < np.abs(fast(texts).probabilities - exact(texts).probabilities).max() < 0.25
-    assert [x.name for x in fast.graph.session.get_inputs()] == list(fast.tokenizer("a"))
+    assert [x.name for x in fast.graph.rounded.session.get_inputs()] == list(fast.tokenizer("a"))
 
 
 def test_the_cnn_is_quantised_with_the_encoder(student):
@@ -92,8 +106,36 @@ def test_the_cnn_is_quantised_with_the_encoder(student):
     assert kinds.count("MatMul") == 2 * 3  # in each layer, only attention's two products, which have no weights
 
 
-def test_the_graph_is_shared_and_holds_no_local_path(student):
-    graph = student / "onnx/model_int8.onnx"
+def test_close_calls_get_the_exact_scores(student):
+    fast, exact = Predictor(student, precision="int8"), Predictor(student, precision="fp32")
+    fast.graph.check["margin"] = np.median(lead(exact(TEXTS).logits))
+    same = np.isclose(fast(TEXTS).logits, exact(TEXTS).logits, atol=1e-5, rtol=0).all(1)
+    assert same[np.argsort(lead(exact(TEXTS).logits))[:60]].all()
+    assert 0.4 < same.mean() < 0.6
+
+
+def test_the_command_runs_the_graph_without_importing_torch(student, test_file, tmp_path):
+    script = "import sys; sys.argv[0] = 'stancemoe'; from stancemoe_hf.cli import main"
+    script += "; print(main(), 'torch' in sys.modules)"
+    arguments = ["predict", student, test_file, "--output", tmp_path / "out.csv", "--precision", "int8"]
+    assert subprocess.check_output([sys.executable, "-c", script, *arguments]).split() == [b"0", b"False"]
+    expected = predict(student, test_file, precision="int8")
+    assert list(pd.read_csv(tmp_path / "out.csv")["score"]) == list(expected["score"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"), [('"format_version": 1', '"format_version": 2', "Upgrade"), ("}", "", "damaged")]
+)
+def test_the_graph_is_not_run_under_a_config_that_cannot_be_read(old, new, message, student, tmp_path):
+    config = shutil.copytree(student, tmp_path / "copy") / "config.json"
+    config.write_text(config.read_text().replace(old, new))
+    with pytest.raises(StanceMoEError, match=message):
+        Predictor(config.parent)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model_int8.onnx"])
+def test_the_graph_is_shared_and_holds_no_local_path(name, student):
+    graph = student / "onnx" / name
     assert graph in shared_files(student)
     assert sys.prefix.encode() not in graph.read_bytes()
     assert b"stancemoe_hf/" not in graph.read_bytes()
@@ -114,7 +156,7 @@ def test_targets_carry_over_without_unlabelled_posts_or_the_extra(
     assert main(["compact", str(trained_with_targets), "--output", str(tmp_path), "--encoder", str(encoder)]) == 0
     assert "training posts that it never saw" in capsys.readouterr().out
     predictor = Predictor(tmp_path)
-    assert predictor.tokenizer.prompt("ferry") == "about ferry"
+    assert predictor.tokenizer.prompt("ferry") == "ferry"
     with pytest.raises(StanceMoEError, match="needs a target"):
         predictor(["Save it"])
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file, save_file
 
 from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
@@ -147,3 +148,18 @@ def test_a_run_is_not_continued_on_an_encoder_that_has_changed(posts_file, tiny_
     weights.write_bytes(weights.read_bytes()[:-4] + b"abcd")
     with pytest.raises(StanceMoEError, match="encoder_weights"):
         train(posts_file, "~/model", **options)
+
+
+def test_nor_on_one_that_has_changed_on_the_hub(posts_file, tiny_recipe, encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    repo, options = tmp_path / "models--lab--encoder", {"recipe": tiny_recipe, "encoder": "lab/encoder", "epochs": 1}
+    first, second = (shutil.copytree(encoder, repo / "snapshots" / (digit * 40)) for digit in "12")
+    tensors = load_file(first / "model.safetensors")
+    save_file({name: value + 0.01 for name, value in tensors.items()}, second / "model.safetensors", {"format": "pt"})
+    (repo / "refs").mkdir()
+    (repo / "refs/main").write_text(first.name)
+    train(posts_file, tmp_path / "model", **options)
+    (tmp_path / "model/run/fold-2.json").unlink()
+    (repo / "refs/main").write_text(second.name)
+    with pytest.raises(StanceMoEError, match="encoder has changed"):
+        train(posts_file, tmp_path / "model", **options)
