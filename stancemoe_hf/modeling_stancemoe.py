@@ -102,6 +102,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         *,
         max_length: int = 128,
         frozen_share: float = 0.0,
+        min_trained_layers: int = 1,
         cue_words: Sequence[str] = CUE_WORDS["english"],
         contrast_words: Sequence[str] = CONTRAST_WORDS["english"],
         tokenizer: StanceMoETokenizer | None = None,
@@ -109,15 +110,16 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
     ) -> "StanceMoEForSequenceClassification":
         """A pretrained encoder under a new head, with its tokenizer as `model.tokenizer`.
 
-        `frozen_share` of the layers, and the embeddings with them, are left out of training. Pass a `tokenizer` from
-        `StanceMoETokenizer.wrap` to set how targets are handled. Other keywords are fields of `StanceMoEConfig`.
+        `frozen_share` of the layers, and the embeddings with them, are left out of training, as far as that leaves
+        `min_trained_layers`. Pass a `tokenizer` from `StanceMoETokenizer.wrap` to set how targets are handled. Other
+        keywords are fields of `StanceMoEConfig`.
         """
         if len(labels) < 2 or len(set(labels)) < len(labels):
             raise StanceMoEError(f"labels must be two or more different names; got {list(labels)}.")
         tokenizer = tokenizer or StanceMoETokenizer.wrap(AutoTokenizer.from_pretrained(encoder), max_length)
         backbone = _load_encoder(encoder)
         layers = backbone.config.num_hidden_layers
-        depth = min(round(frozen_share * layers), layers - 1)
+        depth = min(round(frozen_share * layers), max(0, layers - min_trained_layers))
         if depth and not splits_exactly(backbone, depth):
             logger.warning("This encoder cannot be split into a trunk and upper layers, so all of it is trained.")
             depth = 0

@@ -30,6 +30,7 @@ model.push_to_hub("lab/fold")
 model.folds[1].push_to_hub("lab/fold")
 commands = [["lab/command"], ["lab/open", "--public"], ["lab/open"], ["not a name"]]
 codes = [main(["push", folder, *arguments]) for arguments in commands]
+codes.append(main(["evaluate", "lab/no-model", "posts.csv"]))
 print(json.dumps([codes, Predictor("lab/command")(["Save the ferry"]).probabilities.max()]))
 """
 LOAD = """
@@ -59,6 +60,7 @@ def hub(trained, tmp_path_factory):
         (folder / private).write_text(TEXTS[0])
     with Hub() as server:
         server.files["lab/fold"] = {"backup/model.safetensors": b"mine"}
+        server.files["lab/no-model"] = {"README.md": b"Soon."}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         server.codes, server.score = run(PUSH, server, folder.with_name("home"), folder)
         yield server
@@ -95,8 +97,12 @@ def test_the_card_has_usage_scores_and_limits(repo, hub, trained):
         assert part in card.text
 
 
+def test_a_repo_without_a_model_is_refused(hub):
+    assert hub.codes[4] == 1
+
+
 def test_repos_are_private_unless_asked_and_a_public_one_is_not_written_by_accident(hub):
-    assert hub.codes == [0, 0, 1, 1]
+    assert hub.codes[:4] == [0, 0, 1, 1]
     assert [repo for repo, private in hub.private.items() if not private] == ["lab/open"]
 
 

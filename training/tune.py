@@ -32,6 +32,7 @@ ENCODING = (
     "max_length",
     "keep_end",
     "frozen_share",
+    "min_trained_layers",
     "target_template",
     "guess_target",
 )

@@ -48,7 +48,8 @@ def _notes(results: dict[str, Any], rows: Rows, ablation: bool | None = None) ->
     if any(row["family"] == "transformer" for row in rows):
         budget += (
             f" Every transformer row uses {recipe['encoder']} with the {recipe['name']} recipe (epochs "
-            f"{recipe['epochs']}, length {recipe['max_length']}, frozen share {recipe['frozen_share']:g})."
+            f"{recipe['epochs']}, length {recipe['max_length']}, frozen share {recipe['frozen_share']:g}, "
+            f"trained layers at least {recipe['min_trained_layers']})."
         )
     faults = [fault["note"] for fault in results["faults"] if ablation in (None, fault["ablation"])]
     if REFERENCE not in results["methods"]:

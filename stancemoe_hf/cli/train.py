@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, needs_test: bool = False) 
         "--recipe",
         metavar="NAME|FILE",
         default="default",
-        help="default, fast, small, multilingual, paper or a YAML file",
+        help="default, medium, fast, small, multilingual, paper or a YAML file",
     )
     for name, (kind, metavar, text) in OVERRIDES.items():
         recipe.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)

@@ -14,7 +14,7 @@ from ..errors import StanceMoEError
 from ..files import read_json, remove, write_text
 from ..inference.devices import has_fast_bf16, on_main
 from ..inference.export import export
-from ..inference.onnx_graph import CHECK
+from ..inference.onnx_graph import read_check
 from ..inference.predictor import Predictor
 from ..metrics import macro_f1
 from ..modeling_stancemoe import StanceMoEForSequenceClassification
@@ -118,8 +118,8 @@ def _finish(
 
 def _graph(output: Path, lessons: Lessons) -> dict[str, Any] | None:
     """The check of the folder's int8 graph. A finished student that lacks one gets it when the command is repeated."""
-    if (output / CHECK).exists():
-        return read_json(output / CHECK)
+    if check := read_check(str(output)):
+        return check
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         logger.info("For a faster int8 graph, install the onnx extra and run this again.")
         return None

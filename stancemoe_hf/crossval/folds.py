@@ -74,7 +74,7 @@ def fault_notes(record: RunRecord) -> list[str]:
 
 def build_model(recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer) -> Any:
     set_seed(recipe.seed)
-    names = ("frozen_share", "cue_words", "contrast_words", "experts", "contrast_as_printed")
+    names = ("frozen_share", "min_trained_layers", "cue_words", "contrast_words", "experts", "contrast_as_printed")
     model = StanceMoEForSequenceClassification.from_encoder(
         recipe.encoder, labels, tokenizer=tokenizer, **{key: getattr(recipe, key) for key in names}
     )

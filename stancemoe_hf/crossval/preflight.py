@@ -7,10 +7,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..errors import StanceMoEError
+from ..inference.devices import uses_cpu
 from ..inference.locating import find_config
 from ..run_record import LabelledData
 from ..tables import Posts
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 # English takes about 0.25 tokens a letter in an English vocabulary; other languages take 0.4 and more.
 FOREIGN_TOKENS_PER_LETTER = 0.37
 MULTILINGUAL_VOCABULARY = 200_000
+MEMORY_PER_WEIGHT = 16  # bytes, at the peak of the default recipe on long posts
 
 
 def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
@@ -66,6 +69,7 @@ def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe)
         "Posts that will be cut to %d tokens: %s (%.0f%%)", recipe.max_length, f"{cut:,}", 100 * cut / len(posts)
     )
     report_language(posts, tokenizer, recipe)
+    report_memory(recipe)
 
 
 def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer, output: Path, folds: int) -> None:
@@ -73,7 +77,8 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
     encoder = _skeleton(recipe.encoder)
     hidden, whole = encoder.config.hidden_size, 4 * encoder.num_parameters()
     layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
-    own = layers * (1 - recipe.frozen_share) if recipe.frozen_share else whole
+    trained = max(1 - recipe.frozen_share, recipe.min_trained_layers / encoder.config.num_hidden_layers)
+    own = layers * trained if trained < 1 else whole
     head = 4 * hidden * (5 * hidden + 2304)
     needed = (whole - own) * (folds == recipe.folds) + folds * (own + head)
     for posts in filter(None, (data.posts, data.test)):
@@ -85,6 +90,16 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
         raise StanceMoEError(
             f"The run needs about {needed / 1e9:.2f} GB and the disk of {output} has {free / 1e9:.2f} GB free. "
             "Make room and run the same command again."
+        )
+
+
+def report_memory(recipe: Recipe) -> None:
+    """The system ends a process that runs out of memory without a word, so say it now."""
+    needed, free = MEMORY_PER_WEIGHT * _skeleton(recipe.encoder).num_parameters(), psutil.virtual_memory().available
+    if uses_cpu() and needed > free:
+        logger.warning(
+            f"Training may need {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free. If it crawls or is "
+            "killed, close other programs, or use a smaller --recipe: medium, fast or small."
         )
 
 

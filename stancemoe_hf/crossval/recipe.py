@@ -16,12 +16,15 @@ from ..tables.decoding import open_text
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
 MOST_ADDED_EPOCHS = 8
+# A setting that is named is meant, so it turns off the floor that its base recipe puts under it.
+FLOORS = {"epochs": "min_steps", "frozen_share": "min_trained_layers"}
 
 # The smallest and largest value of each number.
 RANGES = {
     "folds": (2, 100),
     "epochs": (1, 1000),
     "min_steps": (0, 10**6),
+    "min_trained_layers": (1, 1000),
     "patience": (0, 1000),
     "max_length": (8, 8192),
     "batch_size": (1, 4096),
@@ -50,6 +53,7 @@ class Recipe:
     min_steps: int = 0
     patience: int = 0
     frozen_share: float = 0.0
+    min_trained_layers: int = 1
     probe_first: bool = False
     class_balance: float = 0.0
     keep_end: float = 0.0
@@ -110,7 +114,7 @@ def _find(recipe: str | Path) -> Path:
 
 def _checked(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     known = [setting.name for setting in fields(Recipe)]
-    checked: dict[str, Any] = {"min_steps": 0} if "epochs" in settings else {}  # epochs that are named are meant
+    checked: dict[str, Any] = {floor: RANGES[floor][0] for name, floor in FLOORS.items() if name in settings}
     for key, value in settings.items():
         if key not in known:
             raise StanceMoEError(f"A recipe has no setting {key!r}. It has: {', '.join(known[1:])}.")

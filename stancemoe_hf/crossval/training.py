@@ -54,10 +54,10 @@ def train(
         if finished:
             logger.info("Keeping %d finished folds of %d.", len(finished), recipe.folds)
         if left := recipe.folds - len(finished):
-            on_main(lambda: _mark_unfinished(output))
             on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
             model = build_model(recipe, rows.labels, tokenizer)
             on_main(lambda: _refuse_other_trunk(model, output, list(finished)))
+            on_main(lambda: _mark_unfinished(output))
             fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
         saved = list(finished)
 

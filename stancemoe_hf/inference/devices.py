@@ -16,7 +16,7 @@ from accelerate.utils import broadcast_object_list
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import StanceMoEError
-from .machine import launched, threads
+from .machine import core_share, launched
 
 T = TypeVar("T")
 LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file
@@ -76,7 +76,7 @@ def _leave_at_exit() -> None:
 @functools.cache
 def _claim_cores() -> None:
     if launched():
-        torch.set_num_threads(threads())
+        torch.set_num_threads(core_share())
 
 
 @functools.cache

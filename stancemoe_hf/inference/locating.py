@@ -13,19 +13,18 @@ from ..integrity import check_format
 
 def find_config(name: str, what: str = "model") -> Path:
     """Say in a line why `name` cannot be loaded, where transformers would take a page."""
-    if Path(name).is_dir():
-        if (Path(name) / "config.json").exists():
-            return Path(name, "config.json")
-        if (Path(name) / "run").exists():
-            raise StanceMoEError(f"The training of {name} has not finished. Run the same command again to finish it.")
-        raise StanceMoEError(f"The folder {name} holds no {what}: it has no config.json.")
     try:
-        return Path(cached_file(name, "config.json"))
+        file = Path(name, "config.json") if Path(name).is_dir() else cached_file(name, "config.json")
     except (OSError, HFValidationError):
         raise StanceMoEError(
             f"Cannot find the {what} {name!r}: there is no such folder, and the Hub lacks it or is out of reach. "
             "Check the name, the network and, for a private repo, `hf auth login`."
         ) from None
+    if file and Path(file).exists():
+        return Path(file)
+    if Path(name, "run").exists():
+        raise StanceMoEError(f"The training of {name} has not finished. Run the same command again to finish it.")
+    raise StanceMoEError(f"{name} holds no {what}: it has no config.json.")
 
 
 def read_config(name: str) -> dict[str, Any]:

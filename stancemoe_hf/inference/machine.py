@@ -1,36 +1,35 @@
-"""What can be told of this machine and this launch without waiting for torch to be imported."""
+"""This process's device, rank and cores. A lone process on a CPU learns them without waiting for torch."""
 
 import os
 import shutil
 import sys
+from typing import Any
 
 import psutil
+
+GPU_TOOLS = ("nvidia-smi", "rocm-smi", "xpu-smi")
+PROCESS_COUNTS = ("WORLD_SIZE", "PMI_SIZE")  # how the variables end in which accelerate looks for other processes
 
 
 def has_large_gpu() -> bool:
     """One that outruns int8 on the CPU. Apple's are not counted."""
-    if "torch" not in sys.modules and not any(map(shutil.which, ("nvidia-smi", "rocm-smi", "xpu-smi"))):
-        return False
-    from .devices import process_state
-
-    return process_state().device.type not in ("cpu", "mps")
+    return (state := _state()) is not None and state.device.type not in ("cpu", "mps")
 
 
 def rank_and_size() -> tuple[int, int]:
-    """This process's number, and how many were launched with it."""
-    if not any(name.endswith(("WORLD_SIZE", "PMI_SIZE")) for name in os.environ):  # where accelerate looks
-        return 0, 1
-    from .devices import process_state
+    return (state.process_index, state.num_processes) if (state := _state()) else (0, 1)
 
-    return process_state().process_index, process_state().num_processes
+
+def threads() -> int:
+    return sys.modules["torch"].get_num_threads() if _state() else core_share()
 
 
 def launched() -> bool:
     return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
 
 
-def threads() -> int:
-    """This process's share of the cores. `accelerate launch` sets a limit of 1; any other is the user's, and stands."""
+def core_share() -> int:
+    """`accelerate launch` allows one thread unless told otherwise. Any other limit is the user's, and stands."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdigit() and int(limit) > (1 if launched() else 0):
         return int(limit)
@@ -38,3 +37,13 @@ def threads() -> int:
     if hasattr(os, "sched_getaffinity"):
         cores = min(cores, len(os.sched_getaffinity(0)))
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def _state() -> Any:
+    """accelerate's view of this process, if it costs nothing or there may be a GPU or other processes."""
+    others = any(name.endswith(PROCESS_COUNTS) for name in os.environ)
+    if "torch" not in sys.modules and not others and not any(map(shutil.which, GPU_TOOLS)):
+        return None
+    from .devices import process_state
+
+    return process_state()

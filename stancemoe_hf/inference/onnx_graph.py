@@ -1,7 +1,7 @@
 """Runs the ONNX graphs of a compact model."""
 
+import logging
 import os
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from ..files import read_json
 from ..integrity import checksums
 from .batching import CPU_TOKENS, Encoded, batches, take
 from .machine import threads
+
+logger = logging.getLogger(__name__)
 
 EXACT, INT8, CHECK = "onnx/model.onnx", "onnx/model_int8.onnx", "onnx/check.json"
 CHECKED = ("model.safetensors", EXACT, INT8)
@@ -37,35 +39,38 @@ class Graph:
 
 
 class Int8Graph:
-    """Rounding can only change the label of a close call, so those few are scored again by the exact graph."""
+    """The labels that rounding changes are nearly all close calls, so those are scored again by the exact graph."""
 
-    def __init__(self, files: dict[str, Path], check: dict[str, Any]) -> None:
-        self.files, self.check = files, check
-        self.rounded = Graph(files[INT8])
+    def __init__(self, model: str, check: dict[str, Any]) -> None:
+        self.check = check
+        self.rounded, self.exact = Graph(_find(model, INT8)), Graph(_find(model, EXACT))
 
     @classmethod
     def open(cls, model: str) -> "Int8Graph | None":
-        """The model's graph, if it has one that was checked against these very weights, and it can run here."""
-
-        def find(name: str) -> Any:
-            return (file := cached_file(model, name, _raise_exceptions_for_missing_entries=False)) and Path(file)
-
-        if not (find_spec("onnxruntime") and (file := find(CHECK)) and (check := read_json(file))["passed"]):
-            return None
-        files = {name: find(name) for name in CHECKED}
-        if None in files.values() or checksums([*files.values()]) != [*map(check["checksums"].get, CHECKED)]:
-            return None
-        return cls(files, check)
-
-    @cached_property
-    def exact(self) -> Graph:
-        return Graph(self.files[EXACT])
+        """The model's graph, if it has one that passed its check, and it can run here."""
+        check = read_check(model) if find_spec("onnxruntime") else None
+        return cls(model, check) if check and check["passed"] else None
 
     def __call__(self, encoded: Encoded, pad_id: int) -> NDArray:
         logits = self.rounded(encoded, pad_id)
         if len(close := np.flatnonzero(lead(logits) < self.check["margin"])):
             logits[close] = self.exact(take(encoded, close), pad_id)
         return logits
+
+
+def read_check(model: str) -> dict[str, Any] | None:
+    """The result of the graphs' check, if it was made on these very files."""
+    if not (file := _find(model, CHECK)):
+        return None
+    check, files = read_json(file), [_find(model, name) for name in CHECKED]
+    if None in files or checksums(files) != [*map(check["checksums"].get, CHECKED)]:
+        logger.warning("The ONNX graphs of %s are missing or out of date. `stancemoe compact` renews them.", model)
+        return None
+    return check
+
+
+def _find(model: str, name: str) -> Any:
+    return (file := cached_file(model, name, _raise_exceptions_for_missing_entries=False)) and Path(file)
 
 
 def lead(logits: NDArray) -> NDArray:

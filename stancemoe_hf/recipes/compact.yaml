@@ -1,4 +1,4 @@
-# The student of `stancemoe compact`. Its encoder, length, word lists and handling of targets come from its teacher.
+# The student of `stancemoe compact`. Its encoder, length, word lists and targets come from its teacher.
 base: paper
 encoder: sentence-transformers/all-MiniLM-L6-v2
 epochs: 4

@@ -1,5 +1,5 @@
-# The default with one trained layer and fewer folds. In the same time, that beats training more of a small encoder.
-base: default
+# One trained layer and fewer folds. In the same time, that beats training more of a small encoder.
+base: medium
 frozen_share: 0.92
 folds: 3
 max_length: 128

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -114,11 +115,12 @@ def test_close_calls_get_the_exact_scores(student):
     assert 0.4 < same.mean() < 0.6
 
 
-def test_the_command_runs_the_graph_without_importing_torch(student, test_file, tmp_path):
-    script = "import sys; sys.argv[0] = 'stancemoe'; from stancemoe_hf.cli import main"
-    script += "; print(main(), 'torch' in sys.modules)"
-    arguments = ["predict", student, test_file, "--output", tmp_path / "out.csv", "--precision", "int8"]
-    assert subprocess.check_output([sys.executable, "-c", script, *arguments]).split() == [b"0", b"False"]
+def test_the_commands_run_the_graph_without_importing_torch(student, test_file, tmp_path):
+    commands = [["evaluate", student, test_file], ["predict", student, test_file, "--output", tmp_path / "out.csv"]]
+    script = "import sys; sys.argv[0] = 'stancemoe'; from stancemoe_hf.cli import main; "
+    script += f"print(*map(main, {json.dumps(commands, default=str)}), 'torch' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PATH": ""})  # no GPU tools
+    assert output.splitlines()[-1] == b"0 0 False"
     expected = predict(student, test_file, precision="int8")
     assert list(pd.read_csv(tmp_path / "out.csv")["score"]) == list(expected["score"])
 
@@ -141,12 +143,13 @@ def test_the_graph_is_shared_and_holds_no_local_path(name, student):
     assert b"stancemoe_hf/" not in graph.read_bytes()
 
 
-def test_a_graph_is_not_used_for_weights_that_have_changed(student, tmp_path):
+def test_a_graph_is_not_used_for_weights_that_have_changed(student, tmp_path, caplog):
     copy = shutil.copytree(student, tmp_path / "copy")
     model = StanceMoEForSequenceClassification.from_pretrained(copy)
     model.head.classifier.bias.data += 1
     model.save_pretrained(copy)
     assert Predictor(copy).graph is None
+    assert "out of date" in caplog.text
 
 
 def test_targets_carry_over_without_unlabelled_posts_or_the_extra(

@@ -161,5 +161,7 @@ def test_nor_on_one_that_has_changed_on_the_hub(posts_file, tiny_recipe, encoder
     train(posts_file, tmp_path / "model", **options)
     (tmp_path / "model/run/fold-2.json").unlink()
     (repo / "refs/main").write_text(second.name)
+    before = contents(tmp_path / "model")
     with pytest.raises(StanceMoEError, match="encoder has changed"):
         train(posts_file, tmp_path / "model", **options)
+    assert contents(tmp_path / "model") == before

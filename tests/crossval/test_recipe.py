@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from stancemoe_hf import StanceMoEError
+from stancemoe_hf.crossval import preflight
+from stancemoe_hf.crossval.folds import build_model
 from stancemoe_hf.crossval.recipe import Recipe, load_recipe, recipe_names
 
 
@@ -16,8 +20,25 @@ def test_built_in_recipes_load_and_multilingual_has_both_languages():
 
 
 def test_few_rows_get_more_epochs_unless_epochs_are_named():
-    assert [load_recipe().epochs_for(rows) for rows in (30, 480, 5000)] == [8, 4, 2]
+    assert [load_recipe().epochs_for(rows) for rows in (30, 240, 5000)] == [8, 4, 2]
     assert load_recipe(epochs=1).epochs_for(30) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "frozen"),
+    [({}, 0), ({"min_trained_layers": 2}, 1), ({"frozen_share": 0.83}, 2), ({"frozen_share": 0}, 0)],
+)
+def test_a_shallow_encoder_keeps_layers_to_train_unless_the_share_is_named(settings, frozen, encoder):
+    assert build_model(load_recipe(encoder=encoder, **settings), ["a", "b"], None).config.frozen_layers == frozen
+
+
+def test_too_little_free_memory_draws_a_notice(encoder, caplog, monkeypatch):
+    monkeypatch.setattr(preflight, "uses_cpu", lambda: True)
+    preflight.report_memory(load_recipe(encoder=encoder))
+    assert not caplog.text
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    preflight.report_memory(load_recipe(encoder=encoder))
+    assert "smaller --recipe" in caplog.text
 
 
 def test_a_file_changes_its_base_and_options_change_the_file(tmp_path):
