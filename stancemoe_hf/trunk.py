@@ -21,7 +21,7 @@ class _Given(nn.Module):
 
 
 def run_whole(encoder: Any, **inputs: Tensor) -> Tensor:
-    if encoder.config.model_type == "deberta-v2" and not torch.compiler.is_compiling():
+    if encoder.config.model_type == "deberta-v2" and not torch.compiler.is_dynamo_compiling():
         encoder = _near_positions_only(encoder, inputs["attention_mask"].shape[1])
     return encoder(**inputs)[0]
 
@@ -85,8 +85,10 @@ def _near_positions_only(encoder: Any, length: int) -> Any:
     No two tokens are further apart than the batch is long, so dropping the other positions changes nothing.
     """
     stack = encoder.encoder
-    if not stack.relative_attention or length >= (centre := len(stack.rel_embeddings.weight) // 2):
+    if not stack.relative_attention:
         return encoder
-    layers = [_view(layer, "attention.self.pos_ebd_size", length) for layer in stack.layer]
-    near = stack.rel_embeddings.weight[centre - length : centre + length]
+    centre = len(stack.rel_embeddings.weight) // 2
+    reach = torch.sym_min(length, centre)  # an exported graph works it out for each batch
+    layers = [_view(layer, "attention.self.pos_ebd_size", reach) for layer in stack.layer]
+    near = stack.rel_embeddings.weight[centre - reach : centre + reach]
     return _view(_view(encoder, "encoder.layer", layers), "encoder.rel_embeddings.weight", near)

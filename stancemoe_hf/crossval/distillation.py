@@ -33,7 +33,7 @@ from .workspace import claim, digest, run_settings
 
 logger = logging.getLogger(__name__)
 
-# The student reads the teacher's posts and targets. It needs no sentence around a target, which would cost it time.
+# How the student reads a post and its target is the teacher's choice.
 INHERITED = ("max_length", "keep_end", "guess_target")
 WORD_LISTS = ("cue_words", "contrast_words")
 CHECKED_POSTS = 1000
@@ -58,6 +58,8 @@ def compact(
         raise StanceMoEError(f"{model} is not an ensemble. Give the folder that `stancemoe train` wrote.")
     theirs = record.settings["recipe"]
     inherited = {name: theirs[name] for name in (*INHERITED, *WORD_LISTS)} | {"encoder": theirs["student_encoder"]}
+    if settings.get("encoder"):  # it may be an entailment model; to ours, a sentence around the target only adds length
+        inherited["target_template"] = theirs["target_template"]
     recipe = load_recipe(load_recipe("compact", **inherited), **settings)
     lessons = plan_lessons(record, unlabelled, test, columns, recipe.seed)
     tokenizer = make_tokenizer(recipe, record.data, record.settings["target"])

@@ -84,7 +84,17 @@ def _write_graphs(model: Any, encoded: Encoded, exact: Path, rounded: Path) -> N
         del part.metadata_props[:]  # they hold stack traces, with this computer's paths
     onnx.save(proto, exact)
     # Seven-bit weights cannot overflow on processors without VNNI, so a graph checked here holds elsewhere too.
-    quantize_dynamic(proto, rounded, ["MatMul"], per_channel=True, reduce_range=True)
+    spared = _blind_to_the_post(proto.graph)
+    quantize_dynamic(proto, rounded, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=spared)
+
+
+def _blind_to_the_post(graph: Any) -> list[str]:
+    """Nodes that see at most the batch's shape, as DeBERTa's positions do. They are cheap, so they stay exact."""
+    reached = {value.name for value in graph.input}
+    for node in graph.node:
+        if node.op_type != "Shape" and reached.intersection(node.input):
+            reached.update(node.output)
+    return [node.name for node in graph.node if not reached.intersection(node.input)]
 
 
 @contextmanager

@@ -24,8 +24,8 @@ from stancemoe_hf.checkpoint import shared_files
 from stancemoe_hf.cli import main
 from stancemoe_hf.crossval import distillation
 from stancemoe_hf.crossval.lessons import plan_lessons
-from stancemoe_hf.inference.export import judge
-from stancemoe_hf.inference.onnx_graph import lead
+from stancemoe_hf.inference.export import export, judge
+from stancemoe_hf.inference.onnx_graph import Graph, lead
 from tests.encoders import TEXTS
 
 UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
@@ -100,6 +100,16 @@ def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):
     assert [x.name for x in fast.graph.rounded.session.get_inputs()] == list(fast.tokenizer("a"))
 
 
+def test_deberta_is_exported_for_lengths_within_and_beyond_its_positions(encoder_of, tmp_path):
+    model = StanceMoEForSequenceClassification.from_encoder(encoder_of("deberta-v3"), ["a", "b"], max_length=48)
+    model.save_pretrained(tmp_path)
+    assert export(model, tmp_path, TEXTS[:40], None)["export_error"] < 1e-5
+    exact = Graph(tmp_path / "onnx/model.onnx")
+    for text in ("a", "ferry " * 99):
+        expected = model(**model.tokenizer(text, return_tensors="pt")).logits.detach()
+        np.testing.assert_allclose(exact(model.tokenizer([text]), 0), expected, atol=1e-5)
+
+
 def test_the_cnn_is_quantised_with_the_encoder(student):
     graph = onnx.load(student / "onnx/model_int8.onnx").graph
     kinds = [node.op_type for node in graph.node]
@@ -159,7 +169,7 @@ def test_targets_carry_over_without_unlabelled_posts_or_the_extra(
     assert main(["compact", str(trained_with_targets), "--output", str(tmp_path), "--encoder", str(encoder)]) == 0
     assert "training posts that it never saw" in capsys.readouterr().out
     predictor = Predictor(tmp_path)
-    assert predictor.tokenizer.prompt("ferry") == "ferry"
+    assert predictor.tokenizer.prompt("ferry") == "about ferry"
     with pytest.raises(StanceMoEError, match="needs a target"):
         predictor(["Save it"])
 
