@@ -19,7 +19,7 @@ from .torch_model import run_model
 
 EXPORT_TOLERANCE = 1e-3  # of a logit, before quantising
 EXACT_ROWS = 100  # a wrong export shows at once, unlike rounding
-MARGIN_QUANTILE = 0.9  # of the rounding error; the 99th percentile doubles the close calls for one label in 1,000
+MARGIN_QUANTILE = 0.9  # of the rounding error; the 99th percentile would double the close calls
 MIN_AGREEMENT = 0.99
 MAX_CLOSE_CALLS = 0.3  # with more, scoring them again would cost what int8 saves
 
