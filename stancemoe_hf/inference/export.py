@@ -83,8 +83,8 @@ def _write_graphs(model: Any, encoded: Encoded, exact: Path, rounded: Path) -> N
     for part in (proto, proto.graph, *proto.graph.node, *proto.graph.initializer, *proto.graph.input):
         del part.metadata_props[:]  # they hold stack traces, with this computer's paths
     onnx.save(proto, exact)
-    # Seven-bit weights cannot overflow on processors without VNNI, so a graph checked here holds elsewhere too.
     spared = _blind_to_the_post(proto.graph)
+    # Seven-bit weights cannot overflow on processors without VNNI, so a graph checked here holds elsewhere too.
     quantize_dynamic(proto, rounded, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=spared)
 
 
