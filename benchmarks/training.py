@@ -29,7 +29,6 @@ from stancemoe_hf.crossval.splits import read_data
 from stancemoe_hf.inference.devices import has_fast_bf16, process_state, uses_cpu
 from stancemoe_hf.metrics import macro_f1
 from stancemoe_hf.run_record import LabelledData
-from stancemoe_hf.tables import read_posts, write_table
 
 
 def peer_fold(
@@ -82,13 +81,9 @@ def peer_fold(
 
 def contend(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     recipe = load_recipe(args.recipe, folds=args.folds, epochs=args.epochs, encoder=args.encoder)
-    posts, sample = read_posts(args.data), scratch / "sample.jsonl"
-    posts = posts.take(np.random.default_rng(0).permutation(len(posts))[: args.rows])
-    columns = {"text": posts.texts, "label": posts.labels} | ({"target": posts.targets} if posts.targets else {})
-    write_table(sample, list(columns), zip(*columns.values(), strict=True))
     if name == "ours" and not args.first_fold:
-        return {"f1": np.mean(train(sample, scratch / "model", recipe=recipe).fold_f1)}
-    data = read_data(sample, None, Columns(), recipe)
+        return {"f1": np.mean(train(args.data, scratch / "model", recipe=recipe).fold_f1)}
+    data = read_data(args.data, None, Columns(), recipe)
     if name == "ours":
         model, start = build_model(recipe, data.labels, make_tokenizer(recipe, data, None)), time.perf_counter()
         FoldFitter(model, recipe, data, encode(model, data, scratch))(0, lambda _: None)
@@ -103,10 +98,10 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--encoder")
-    for number in ("--folds", "--epochs", "--rows"):
+    for number in ("--folds", "--epochs"):
         parser.add_argument(number, type=int)
     parser.add_argument("--first-fold", action="store_true")
-    parser.add_argument("--peers", nargs="+", choices=["stock", "tuned"], default=["stock", "tuned"])
+    parser.add_argument("--peers", nargs="*", choices=["stock", "tuned"], default=["stock", "tuned"])
     parser.add_argument("--only", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.only:

@@ -25,7 +25,8 @@ _MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHT
 _CODE = """card checkpoint configuration_stancemoe ensemble errors experts integrity lexicon markers
 modeling_stancemoe tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
-_OUR_PLACES = re.compile(r"fold-\d+/[^/]+|onnx/(model(_int8)?\.onnx|check\.json)|[^/]+\.safetensors(\.index\.json)?")
+_GRAPH_FILES = ["onnx/model.onnx", "onnx/model.onnx_data", "onnx/model_int8.onnx", "onnx/check.json"]
+_OUR_PLACES = re.compile(r"fold-\d+/[^/]+|[^/]+\.safetensors(\.index\.json)?")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token", "subfolder")
 
 
@@ -82,7 +83,7 @@ def no_progress_bars() -> Iterator[None]:
 def shared_files(folder: Path) -> list[Path]:
     folders = [folder, *sorted(folder.glob("fold-*"))]
     files = [file for parent in folders for pattern in SHARED_FILES for file in sorted(parent.glob(pattern))]
-    return [*files, *sorted(folder.glob("onnx/[!.]*.onnx")), *folder.glob("onnx/check.json")]
+    return files + [folder / name for name in _GRAPH_FILES if (folder / name).exists()]
 
 
 def upload(
@@ -105,7 +106,7 @@ def upload(
     files: dict[str, Any] = {file.relative_to(folder).as_posix(): file for file in shared_files(folder)}
     files["README.md"] = (folder / "README.md").read_text(encoding="utf-8").replace(MODEL_NAME, repo_id).encode()
     old = [name for name in api.list_repo_files(repo_id, revision=revision) if name not in files]
-    stale = [name for name in old if _OUR_PLACES.fullmatch(name)]
+    stale = [name for name in old if name in _GRAPH_FILES or _OUR_PLACES.fullmatch(name)]
     operations: list[Any] = [CommitOperationAdd(*item) for item in files.items()]
     operations += map(CommitOperationDelete, stale)
     return api.create_commit(

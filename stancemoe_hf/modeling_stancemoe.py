@@ -18,7 +18,7 @@ from .experts import Expert, MixtureHead
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 from .markers import MarkerFinder, Masks, spellings
 from .tokenization_stancemoe import StanceMoETokenizer
-from .trunk import run_above, run_trunk, run_whole, splits_exactly, trunk_names
+from .trunk import run_above, run_trunk, run_whole, splits_exactly, trunk_depth, trunk_names
 
 logger = logging.getLogger(__name__)
 
@@ -118,8 +118,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             raise StanceMoEError(f"labels must be two or more different names; got {list(labels)}.")
         tokenizer = tokenizer or StanceMoETokenizer.wrap(AutoTokenizer.from_pretrained(encoder), max_length)
         backbone = _load_encoder(encoder)
-        layers = backbone.config.num_hidden_layers
-        depth = min(round(frozen_share * layers), max(0, layers - min_trained_layers))
+        depth = trunk_depth(backbone.config.num_hidden_layers, frozen_share, min_trained_layers)
         if depth and not splits_exactly(backbone, depth):
             logger.warning("This encoder cannot be split into a trunk and upper layers, so all of it is trained.")
             depth = 0

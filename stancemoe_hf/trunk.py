@@ -20,6 +20,10 @@ class _Given(nn.Module):
         return inputs_embeds
 
 
+def trunk_depth(layers: int, frozen_share: float, min_trained_layers: int) -> int:
+    return min(round(frozen_share * layers), max(0, layers - min_trained_layers))
+
+
 def run_whole(encoder: Any, **inputs: Tensor) -> Tensor:
     if encoder.config.model_type == "deberta-v2" and not torch.compiler.is_dynamo_compiling():
         encoder = _near_positions_only(encoder, inputs["attention_mask"].shape[1])

@@ -28,7 +28,8 @@ def workplace(trained, posts_file, test_file, encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for file in (posts_file, test_file):
         shutil.copy(file, tmp_path)
-    shutil.copytree(encoder, "sentence-transformers/all-MiniLM-L6-v2")
+    for name in ("sentence-transformers/all-MiniLM-L6-v2", recipe.Recipe.student_encoder):
+        shutil.copytree(encoder, name)
     write_csv(tmp_path / "corpus.csv", [{"id": n, "week": n % 3, "text": f"{x} {n}"} for n, x in enumerate(TEXTS)])
     return tmp_path
 

@@ -1,11 +1,7 @@
 """The real Hub client, in processes of its own, against a local server."""
 
-import json
-import os
 import shutil
-import subprocess
 import sys
-import threading
 
 import pytest
 from huggingface_hub import ModelCard
@@ -45,14 +41,6 @@ print(json.dumps([classify("Save the ferry") for classify in loaded]))
 REPOS = ["model", "pipeline", "command"]
 
 
-def run(script, hub, home, *arguments):
-    settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(home), "HF_TOKEN": "hf_test", "HF_HUB_OFFLINE": "0"}
-    environment = os.environ | settings | {"HF_HUB_DISABLE_XET": "1", "NO_PROXY": "127.0.0.1"}
-    done = subprocess.run([sys.executable, "-c", script, *arguments], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 @pytest.fixture(scope="module")
 def hub(trained, tmp_path_factory):
     folder = shutil.copytree(trained, tmp_path_factory.mktemp("push") / "model")
@@ -61,17 +49,15 @@ def hub(trained, tmp_path_factory):
     with Hub() as server:
         server.files["lab/fold"] = {"backup/model.safetensors": b"mine"}
         server.files["lab/no-model"] = {"README.md": b"Soon."}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        server.codes, server.score = run(PUSH, server, folder.with_name("home"), folder)
+        server.codes, server.score = server.run(PUSH, folder.with_name("home"), folder)
         yield server
-        server.shutdown()
 
 
 def test_each_way_of_pushing_loads_without_the_package(hub, trained, tmp_path):
     whole, fold = (
         pipeline("text-classification", model=str(x))("Save the ferry") for x in (trained, trained / "fold-1")
     )
-    answers = run(LOAD, hub, tmp_path, *REPOS, "fold")
+    answers = hub.run(LOAD, tmp_path, *REPOS, "fold")
     assert answers == [[pytest.approx(x[0], abs=1e-6)] for x in (whole, whole, whole, fold, whole)]
     assert hub.score == pytest.approx(whole[0]["score"], abs=0.02)
 

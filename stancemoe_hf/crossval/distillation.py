@@ -34,8 +34,7 @@ from .workspace import claim, digest, run_settings
 logger = logging.getLogger(__name__)
 
 # How the student reads a post and its target is the teacher's choice.
-INHERITED = ("max_length", "keep_end", "guess_target")
-WORD_LISTS = ("cue_words", "contrast_words")
+INHERITED = ("max_length", "keep_end", "target_template", "guess_target", "cue_words", "contrast_words")
 CHECKED_POSTS = 1000
 
 
@@ -57,9 +56,7 @@ def compact(
     if record.settings["command"] != "train":
         raise StanceMoEError(f"{model} is not an ensemble. Give the folder that `stancemoe train` wrote.")
     theirs = record.settings["recipe"]
-    inherited = {name: theirs[name] for name in (*INHERITED, *WORD_LISTS)} | {"encoder": theirs["student_encoder"]}
-    if settings.get("encoder"):  # it may be an entailment model; to ours, a sentence around the target only adds length
-        inherited["target_template"] = theirs["target_template"]
+    inherited = {name: theirs[name] for name in INHERITED} | {"encoder": theirs["student_encoder"]}
     recipe = load_recipe(load_recipe("compact", **inherited), **settings)
     lessons = plan_lessons(record, unlabelled, test, columns, recipe.seed)
     tokenizer = make_tokenizer(recipe, record.data, record.settings["target"])

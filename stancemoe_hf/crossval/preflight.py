@@ -17,6 +17,7 @@ from ..inference.locating import find_config
 from ..run_record import LabelledData
 from ..tables import Posts
 from ..tokenization_stancemoe import StanceMoETokenizer
+from ..trunk import trunk_depth
 from .features import MEMORY_BOUND
 from .recipe import Recipe
 from .splits import post_keys
@@ -77,13 +78,13 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
     encoder = _skeleton(recipe.encoder)
     hidden, whole = encoder.config.hidden_size, 4 * encoder.num_parameters()
     layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
-    trained = max(1 - recipe.frozen_share, recipe.min_trained_layers / encoder.config.num_hidden_layers)
-    own = layers * trained if trained < 1 else whole
+    depth = trunk_depth(encoder.config.num_hidden_layers, recipe.frozen_share, recipe.min_trained_layers)
+    own = layers * (1 - depth / encoder.config.num_hidden_layers) if depth else whole
     head = 4 * hidden * (5 * hidden + 2304)
     needed = (whole - own) * (folds == recipe.folds) + folds * (own + head)
     for posts in filter(None, (data.posts, data.test)):
         states = 4 * hidden * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
-        needed += states if recipe.frozen_share and states > MEMORY_BOUND else 0
+        needed += states if depth and states > MEMORY_BOUND else 0
     free = shutil.disk_usage(output).free
     logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
     if needed > free:

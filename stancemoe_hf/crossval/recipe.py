@@ -63,7 +63,7 @@ class Recipe:
     contrast_words: list[str] = field(default_factory=lambda: list(CONTRAST_WORDS["english"]))
     experts: list[str] = field(default_factory=lambda: list(EXPERTS))
     contrast_as_printed: bool = False
-    student_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    student_encoder: str = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():

@@ -1,6 +1,8 @@
 """Exports a single model as a float32 and an int8 ONNX graph, and checks them against the model."""
 
+import copy
 import logging
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from ..files import staged, write_json
 from ..integrity import checksums
 from .batching import Encoded, pad, take
-from .onnx_graph import CHECK, CHECKED, EXACT, INT8, Graph, lead
+from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, lead
 from .torch_model import run_model
 
 EXPORT_TOLERANCE = 1e-3  # of a logit, before quantising
@@ -29,8 +31,9 @@ def export(model: Any, folder: Path, texts: list[str], targets: list[str] | None
     extremes = _extreme_posts(model.config, texts)
     encoded = model.tokenizer([*extremes, *texts], targets and [targets[0]] * len(extremes) + targets)
     expected, pad_id = run_model(model, encoded)[0], model.tokenizer.pad_token_id
-    with staged(folder / EXACT) as exact, staged(folder / INT8) as rounded, _quiet():
-        _write_graphs(model, encoded, exact, rounded)
+    with staged((folder / EXACT).parent) as scratch, _quiet():
+        scratch.mkdir()
+        _write_graphs(model, encoded, scratch / Path(EXACT).name, scratch / Path(INT8).name)
     first = range(min(EXACT_ROWS, len(expected)))
     export_error = np.abs(Graph(folder / EXACT)(take(encoded, first), pad_id) - expected[first]).max().item()
     check = judge(Graph(folder / INT8)(encoded, pad_id), expected, export_error)
@@ -62,7 +65,6 @@ def _extreme_posts(config: Any, texts: list[str]) -> list[str]:
 
 
 def _write_graphs(model: Any, encoded: Encoded, exact: Path, rounded: Path) -> None:
-    import onnx
     from onnxruntime.quantization import quantize_dynamic
     from onnxscript.optimizer import optimize
 
@@ -82,19 +84,24 @@ def _write_graphs(model: Any, encoded: Encoded, exact: Path, rounded: Path) -> N
     del proto.graph.value_info[:]  # the quantiser infers shapes again, and stops at any that it would write otherwise
     for part in (proto, proto.graph, *proto.graph.node, *proto.graph.initializer, *proto.graph.input):
         del part.metadata_props[:]  # they hold stack traces, with this computer's paths
-    onnx.save(proto, exact)
-    spared = _blind_to_the_post(proto.graph)
     # Seven-bit weights cannot overflow on processors without VNNI, so a graph checked here holds elsewhere too.
-    quantize_dynamic(proto, rounded, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=spared)
+    quantize_dynamic(copy.deepcopy(proto), rounded, ["MatMul"], per_channel=True, reduce_range=True)
+    _share_weights(proto, exact, rounded)
 
 
-def _blind_to_the_post(graph: Any) -> list[str]:
-    """Nodes that see at most the batch's shape, as DeBERTa's positions do. They are cheap, so they stay exact."""
-    reached = {value.name for value in graph.input}
-    for node in graph.node:
-        if node.op_type != "Shape" and reached.intersection(node.input):
-            reached.update(node.output)
-    return [node.name for node in graph.node if not reached.intersection(node.input)]
+def _share_weights(proto: Any, exact: Path, rounded: Path) -> None:
+    """Both graphs get their embeddings from one file, of which ONNX Runtime reads only the rows that posts use."""
+    import onnx
+
+    quantised = onnx.load(rounded)
+    onnx.save(proto, exact, save_as_external_data=True, location=Path(WEIGHTS).name)
+    stored = {tensor.name: tensor for tensor in proto.graph.initializer}  # each now points into that file
+    tables = {node.input[0] for node in quantised.graph.node if node.op_type == "Gather"}
+    for tensor in quantised.graph.initializer:
+        if tensor.name in tables & stored.keys():
+            tensor.CopyFrom(stored[tensor.name])
+    onnx.save(quantised, rounded)
+    shutil.copymode(exact, exact.with_name(Path(WEIGHTS).name))  # it is written for its owner only
 
 
 @contextmanager

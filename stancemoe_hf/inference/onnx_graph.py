@@ -18,7 +18,8 @@ from .machine import threads
 logger = logging.getLogger(__name__)
 
 EXACT, INT8, CHECK = "onnx/model.onnx", "onnx/model_int8.onnx", "onnx/check.json"
-CHECKED = ("model.safetensors", EXACT, INT8)
+WEIGHTS = "onnx/model.onnx_data"  # the float32 graph's, with the embeddings of both
+CHECKED = ("model.safetensors", EXACT, INT8, WEIGHTS)
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless this is set before it is imported
 

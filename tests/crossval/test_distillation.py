@@ -27,6 +27,7 @@ from stancemoe_hf.crossval.lessons import plan_lessons
 from stancemoe_hf.inference.export import export, judge
 from stancemoe_hf.inference.onnx_graph import Graph, lead
 from tests.encoders import TEXTS
+from tests.hub_server import Hub
 
 UNLABELLED = [" ".join(text.split()[start:]) for text in TEXTS[:180] for start in (1, 2)]
 
@@ -151,6 +152,23 @@ def test_the_graph_is_shared_and_holds_no_local_path(name, student):
     assert graph in shared_files(student)
     assert sys.prefix.encode() not in graph.read_bytes()
     assert b"stancemoe_hf/" not in graph.read_bytes()
+
+
+def test_the_graphs_hold_the_embeddings_once_in_a_file_that_a_server_can_read(student):
+    folder = student / "onnx"
+    for name in ("model.onnx", "model_int8.onnx"):
+        tensors = onnx.load(folder / name, load_external_data=False).graph.initializer
+        (table,) = [tensor for tensor in tensors if "word_embeddings" in tensor.name]
+        assert (table.raw_data, table.external_data[0].value) == (b"", "model.onnx_data")
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
+
+
+def test_the_graphs_run_from_the_hubs_cache_of_links(student, tmp_path):
+    script = "import sys; from stancemoe_hf import Predictor, push; push(sys.argv[1], 'lab/small'); "
+    script += "print(Predictor('lab/small', precision='int8')('Save the ferry').logits.tolist())"
+    with Hub() as hub:
+        logits = hub.run(script, tmp_path, student)
+    np.testing.assert_allclose(logits, Predictor(student, precision="int8")("Save the ferry").logits, atol=1e-5)
 
 
 def test_a_graph_is_not_used_for_weights_that_have_changed(student, tmp_path, caplog):
