@@ -54,8 +54,7 @@ def peer_fold(
         num_train_epochs=recipe.epochs_for(len(data.split(fold)[0])),
         per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=recipe.batch_size,
-        # Training every layer needs a gentler rate than training the top few.
-        learning_rate=min(recipe.learning_rate, 5e-5),
+        learning_rate=recipe.learning_rate,
         warmup_steps=recipe.warmup,
         label_smoothing_factor=recipe.label_smoothing,
         optim="adamw_torch_fused",
@@ -86,10 +85,12 @@ def contend(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any
     data = read_data(args.data, None, Columns(), recipe)
     if name == "ours":
         model, start = build_model(recipe, data.labels, make_tokenizer(recipe, data, None)), time.perf_counter()
-        FoldFitter(model, recipe, data, encode(model, data, scratch))(0, lambda _: None)
-        return {"seconds": time.perf_counter() - start}
+        result = FoldFitter(model, recipe, data, encode(model, data, scratch))(0, lambda _: None)[1]
+        return {"seconds": time.perf_counter() - start, "f1": max(epoch["eval_f1"] for epoch in result.history)}
+    recipe = load_recipe(recipe, learning_rate=args.peer_rate)
     if args.first_fold:
-        return {"seconds": peer_fold(recipe, data, 0, name == "tuned", scratch, keep=False)[0]}
+        seconds, f1 = peer_fold(recipe, data, 0, name == "tuned", scratch, keep=False)
+        return {"seconds": seconds, "f1": f1}
     return {"f1": np.mean([peer_fold(recipe, data, k, name == "tuned", scratch, True)[1] for k in range(recipe.folds)])}
 
 
@@ -102,6 +103,7 @@ def main() -> None:
         parser.add_argument(number, type=int)
     parser.add_argument("--first-fold", action="store_true")
     parser.add_argument("--peers", nargs="*", choices=["stock", "tuned"], default=["stock", "tuned"])
+    parser.add_argument("--peer-rate", type=float, default=5e-5, help="their learning rate; Trainer's own by default")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.only:
