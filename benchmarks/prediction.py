@@ -17,7 +17,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,10 @@ import torch
 from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
-from stancemoe_hf.inference.devices import process_state, uses_cpu
+from stancemoe_hf.inference.devices import packs_bf16, process_state, uses_cpu
+from stancemoe_hf.inference.onnx_graph import Graph
 from stancemoe_hf.inference.torch_model import run_model
+from stancemoe_hf.matrices import round_matrices, use_direct_products
 from stancemoe_hf.tables import read_posts, write_table
 from stancemoe_hf.terminal import align
 
@@ -60,6 +62,10 @@ def load(interface: str, model: str) -> tuple[Run, str]:
     if interface == "int8 peer":
         peer = peers.Int8Peer(Path(model))
         return lambda texts, _: peer(texts), "int8"
+    if interface == "tuned int8 peer":  # their graph, in our batches and threads
+        graph = Graph(Path(model, "int8.onnx"))
+        tokenize = partial(AutoTokenizer.from_pretrained(model), truncation=True, return_token_type_ids=False)
+        return lambda texts, _: graph(tokenize(texts), 0), "int8"
     if interface == "pipeline":
         classify = pipeline("text-classification", model=model)
         return lambda x, targets: classify(
@@ -130,12 +136,16 @@ def operations(config: Any, tokenizer: Any, posts: tuple[list[str], Any], folds:
 @cache
 def matrix_peak(precision: str) -> float:
     rows = 1024 if uses_cpu() else 65536
-    left, right = (torch.randn(size, 768, device=process_state().device) for size in (rows, 3072))
+    left = torch.randn(rows, 768, device=process_state().device)
     if precision == "int8":
-        multiply = peers.int8_product(left.numpy(), right.T.numpy())
+        multiply = peers.int8_product(left.numpy(), torch.randn(768, 3072).numpy())
     else:
-        left, right = (x.to(torch.bfloat16 if precision == "bf16" else torch.float32) for x in (left, right))
-        multiply = lambda: torch.nn.functional.linear(left, right)[0, 0].item()  # noqa: E731
+        layer = torch.nn.Linear(768, 3072, device=left.device)
+        use_direct_products(layer)
+        if precision == "bf16":
+            round_matrices(layer, packs_bf16(left.device))
+        left = left.to(layer.weight.dtype)
+        multiply = torch.no_grad()(lambda: layer(left)[0, 0].item())
     return 2 * rows * 768 * 3072 / min(timeit.repeat(multiply, number=1, repeat=20))
 
 
@@ -178,6 +188,7 @@ def main() -> None:
             add("peer: int8 ONNX", result := warm("int8 peer", exported), work)
             command = [sys.executable, peers.__file__, exported]
             add("peer: int8 ONNX, file", time_files(command, [], result, args.data, scratch), work)
+            add("peer: int8 ONNX, run as ours", warm("tuned int8 peer", exported), work)
         else:
             add("peer: tuned pipeline", warm("tuned pipeline", args.peer), work)
         for model in args.model:

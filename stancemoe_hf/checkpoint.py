@@ -22,7 +22,7 @@ from .tokenization_stancemoe import StanceMoETokenizer
 WEIGHTS = "[!.]*.safetensors"  # on some drives macOS puts a hidden twin beside each file
 # Only these leave the machine. The run record, which holds the posts, is not among them.
 _MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS, f"{WEIGHTS}.index.json"]
-_CODE = """card checkpoint configuration_stancemoe ensemble errors experts integrity lexicon markers
+_CODE = """card checkpoint configuration_stancemoe ensemble errors experts integrity lexicon markers matrices
 modeling_stancemoe tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
 _GRAPH_FILES = ["onnx/model.onnx", "onnx/model.onnx_data", "onnx/model_int8.onnx", "onnx/check.json"]

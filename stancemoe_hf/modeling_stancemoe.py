@@ -17,6 +17,7 @@ from .errors import StanceMoEError
 from .experts import Expert, MixtureHead
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 from .markers import MarkerFinder, Masks, spellings
+from .matrices import use_direct_products
 from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import run_above, run_trunk, run_whole, splits_exactly, trunk_depth, trunk_names
 
@@ -141,6 +142,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         model.markers.learn_word_edges(tokenizer)
         for parameter in model.trunk_parameters().values():
             parameter.requires_grad_(False)
+        use_direct_products(model)
         return model.eval()
 
     @classmethod
@@ -166,6 +168,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             raise StanceMoEError(
                 f"{place} lacks {len(missing)} tensors, such as {missing[0]}. Copy or download it again."
             )
+        use_direct_products(model)
         if with_tokenizer:
             model.tokenizer = StanceMoETokenizer.from_pretrained(name, **where)
         return (model, report) if wants_report else model

@@ -1,5 +1,6 @@
 """Posts as Trainer's input, with the trunk's output computed once and kept for every fold and epoch."""
 
+import copy
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..inference.batching import pad, take
+from ..inference.devices import packs_bf16
 from ..inference.torch_model import batches_on
+from ..matrices import round_matrices
 from ..progress import progress_bar
 from ..tables import Posts
 
@@ -64,6 +67,9 @@ class Features:
     @torch.no_grad()
     def _run_trunk(self, model: Any, scratch: Path) -> Tensor:
         states = _allocate((int(self.starts[-1]), model.config.text_config.hidden_size), scratch)
+        if self.bf16:  # autocast would round frozen weights again for each batch
+            model = copy.deepcopy(model, {id(part): part for part in (model.tokenizer, *model.parameters())})
+            round_matrices(model, packs_bf16(model.device))
         with progress_bar("Frozen layers", total=len(states)) as bar:
             for rows, batch in self.batches(model.eval().device):
                 for row, own in zip(rows, model.run_trunk(**batch).cpu(), strict=True):

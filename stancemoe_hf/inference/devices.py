@@ -45,6 +45,10 @@ def has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def packs_bf16(device: torch.device) -> bool:
+    return device.type == "cpu" and has_fast_bf16(device) and torch.backends.mkldnn.is_available()
+
+
 def any_length_attention(device: torch.device) -> AbstractContextManager[None]:
     """cuDNN's attention, which recent GPUs prefer, spends a tenth of a second on each new shape of batch."""
     others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

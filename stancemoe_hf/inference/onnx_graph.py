@@ -2,6 +2,7 @@
 
 import logging
 import os
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from transformers.utils import cached_file
 
 from ..files import read_json
 from ..integrity import checksums
-from .batching import CPU_TOKENS, Encoded, batches, take
+from .batching import Encoded, batches, take
 from .machine import threads
 
 logger = logging.getLogger(__name__)
@@ -20,23 +21,30 @@ logger = logging.getLogger(__name__)
 EXACT, INT8, CHECK = "onnx/model.onnx", "onnx/model_int8.onnx", "onnx/check.json"
 WEIGHTS = "onnx/model.onnx_data"  # the float32 graph's, with the embeddings of both
 CHECKED = ("model.safetensors", EXACT, INT8, WEIGHTS)
+CORE_TOKENS = 512  # in a batch that stays in one core's cache
+SLOW_FUSIONS = ["SkipLayerNormFusion"]  # on a CPU, it takes twice as long as the two steps that it joins
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless this is set before it is imported
 
 
 class Graph:
+    """Each core takes whole batches. Cores that share one would wait through the many steps that only one can do."""
+
     def __init__(self, path: Path) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # the tokenizer needs the cores next
-        self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        options.intra_op_num_threads = 1
+        self.cores = threads()
+        self.session = onnxruntime.InferenceSession(
+            str(path), options, ["CPUExecutionProvider"], disabled_optimizers=SLOW_FUSIONS
+        )
 
     def __call__(self, encoded: Encoded, pad_id: int) -> NDArray:
-        parts = [(rows, self.session.run(None, batch)[0]) for rows, batch in batches(encoded, pad_id, CPU_TOKENS)]
-        rows, logits = map(np.concatenate, zip(*parts, strict=True))
-        return logits[np.argsort(rows)].astype(float)
+        rows, inputs = zip(*batches(encoded, pad_id, CORE_TOKENS), strict=True)
+        with ThreadPoolExecutor(self.cores) as pool:
+            logits = np.concatenate(list(pool.map(lambda batch: self.session.run(None, batch)[0], inputs)))
+        return logits[np.argsort(np.concatenate(rows))].astype(float)
 
 
 class Int8Graph:

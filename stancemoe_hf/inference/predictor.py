@@ -75,7 +75,7 @@ class Predictor:
         """Changes when the model, or the precision that it runs in, does."""
         digest = hashlib.sha256(repr((self._stored, self.precision, self.graph and self.graph.check)).encode())
         for tensor in self.model.state_dict().values() if self.model else ():
-            digest.update(tensor.flatten()[:64].float().cpu().numpy().tobytes())
+            digest.update(tensor.to_dense().flatten()[:64].float().cpu().numpy().tobytes())
         return digest.hexdigest()
 
     def __call__(self, texts: Sequence[str], targets: Sequence[str] | str | None = None) -> Predictions:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 from transformers import AutoModelForSequenceClassification
 
 from ..ensemble import StanceMoEEnsemble
+from ..matrices import round_matrices
 from .batching import CPU_TOKENS, Encoded, batches
-from .devices import any_length_attention, has_fast_bf16, process_state
+from .devices import any_length_attention, has_fast_bf16, packs_bf16, process_state
 
 GPU_BYTES_A_TOKEN = 1 << 20  # of free memory; a GPU waits for Python unless its batches are large
 
@@ -24,12 +24,10 @@ def fastest_precision() -> str:
 def load_model(name: str, tokenizer: Any, bf16: bool) -> Any:
     model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32, with_tokenizer=False)
     model.tokenizer = tokenizer
+    device = process_state().device
     if bf16:
-        # Only the matrices are rounded, once. Under autocast the sums and norms between them stay in float32.
-        for module in model.modules():
-            if isinstance(module, nn.Linear | nn.Conv1d):
-                module.to(torch.bfloat16)
-    return model.to(process_state().device)
+        round_matrices(model, packs_bf16(device))
+    return model if device.type == "cpu" else model.to(device)  # packed matrices cannot be moved, even to "cpu:0"
 
 
 @torch.inference_mode()

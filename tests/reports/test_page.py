@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from stancemoe_hf import RunRecord, report, suspect_labels
+from stancemoe_hf import Predictor, RunRecord, report, suspect_labels
 from stancemoe_hf.cli import main
 from stancemoe_hf.files import read_json, write_json
 from stancemoe_hf.reports.inspection import Inspection
@@ -87,7 +87,9 @@ def test_errors_are_explained_by_the_fold_that_did_not_see_them(trained):
     assert len(errors) == 8
     for error in errors:
         row = scored.posts.origins.index(error["origin"])
-        assert list(error["scores"].values()) == pytest.approx(scored.probabilities[row], abs=1e-3)
+        # The record's own scores may have been rounded to bf16.
+        own = Predictor(trained / f"fold-{record.data.folds[row]}", precision="fp32")(scored.posts.texts[row])
+        assert list(error["scores"].values()) == pytest.approx(own.probabilities[0], abs=1e-4)
         assert error["label"] != error["gold"]
 
 
