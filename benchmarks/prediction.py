@@ -10,8 +10,6 @@ encoder's own matrices for real tokens. On a GPU, the stock pipeline in bf16 wit
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +23,7 @@ from typing import Any
 import numpy as np
 import peers
 import torch
+from processes import measure
 from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
@@ -102,17 +101,6 @@ def time_warm(interface: str, model: str, args: argparse.Namespace, with_targets
     return {"rates": rates, "precision": precision}
 
 
-def spawn(command: list[Any]) -> tuple[bytes, float, float]:
-    """A process's output, seconds and peak memory in MB."""
-    start = time.perf_counter()
-    with subprocess.Popen([str(x) for x in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"Failed: {command}")
-    return output, time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def time_files(
     command: list[Any], output_flag: list[str], warm: dict[str, Any], data: str, scratch: Path
 ) -> dict[str, Any]:
@@ -121,7 +109,7 @@ def time_files(
         texts, targets = sample(data, int(size))
         columns = {"text": texts} | ({"target": targets} if targets else {})
         write_table(scratch / "in.csv", list(columns), zip(*columns.values(), strict=True))
-        _, seconds, memory = spawn([*command, scratch / "in.csv", *output_flag, scratch / "out.csv"])
+        _, seconds, memory = measure([*command, scratch / "in.csv", *output_flag, scratch / "out.csv"])
         rates[size] = int(size) / seconds
     return warm | {"rates": rates, "memory": memory}
 
@@ -165,8 +153,8 @@ def main() -> None:
         return
 
     def warm(interface: str, model: Any, with_targets: bool = False) -> dict[str, Any]:
-        output, _, memory = spawn([sys.executable, *sys.argv, "--only", interface, model, with_targets])
-        return json.loads(output.splitlines()[-1]) | {"memory": memory}
+        lines, _, memory = measure([sys.executable, *sys.argv, "--only", interface, model, with_targets])
+        return json.loads(lines[-1]) | {"memory": memory}
 
     rows = [["posts a second", *(f"{size:,}" for size in args.sizes), "precision", "peak", "MB"]]
 
