@@ -15,7 +15,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -121,7 +121,6 @@ def operations(config: Any, tokenizer: Any, posts: tuple[list[str], Any], folds:
     return float(tokens * layer * (shared + folds * (config.num_hidden_layers - shared)))
 
 
-@cache
 def matrix_peak(precision: str) -> float:
     rows = 1024 if uses_cpu() else 65536
     left = torch.randn(rows, 768, device=process_state().device)
@@ -135,6 +134,15 @@ def matrix_peak(precision: str) -> float:
         left = left.to(layer.weight.dtype)
         multiply = torch.no_grad()(lambda: layer(left)[0, 0].item())
     return 2 * rows * 768 * 3072 / min(timeit.repeat(multiply, number=1, repeat=20))
+
+
+def table(results: dict[str, dict[str, Any]], sizes: list[int], peaks: dict[str, float]) -> str:
+    rows = [["posts a second", *(f"{size:,}" for size in sizes), "precision", "peak", "MB"]]
+    for name, result in results.items():
+        rates = [f"{result['rates'][str(size)]:.2f}" if str(size) in result["rates"] else "-" for size in sizes]
+        share = list(result["rates"].values())[-1] * result["work"] / peaks[result["precision"]]
+        rows.append([name, *rates, result["precision"], f"{share:.0%}", f"{result['memory']:.0f}"])
+    return align(rows)
 
 
 def main() -> None:
@@ -156,13 +164,13 @@ def main() -> None:
         lines, _, memory = measure([sys.executable, *sys.argv, "--only", interface, model, with_targets])
         return json.loads(lines[-1]) | {"memory": memory}
 
-    rows = [["posts a second", *(f"{size:,}" for size in args.sizes), "precision", "peak", "MB"]]
+    results: dict[str, dict[str, Any]] = {}
+    peaks: dict[str, float] = {}
 
     def add(name: str, result: dict[str, Any], work: float) -> None:
-        rates = [f"{result['rates'][str(size)]:.2f}" if str(size) in result["rates"] else "-" for size in args.sizes]
-        share = list(result["rates"].values())[-1] * work / matrix_peak(result["precision"])
-        rows.append([name, *rates, result["precision"], f"{share:.0%}", f"{result['memory']:.0f}"])
-        print(*rows[-1], file=sys.stderr)
+        print(name, result, file=sys.stderr)
+        results[name], precision = result | {"work": work}, result["precision"]
+        peaks[precision] = max(peaks.get(precision, 0), matrix_peak(precision))  # a shared machine has slow spells
 
     texts, targets = sample(args.data, 1000)
     with tempfile.TemporaryDirectory() as folder:
@@ -199,7 +207,7 @@ def main() -> None:
                 add(f"{name}: export", warm("export", model, targeted), work)
             if "apart" in args.interfaces and config.frozen_layers and folds > 1:
                 add(f"{name}: folds apart", warm("apart", model, targeted), operations(*shape))
-    print(align(rows))
+    print(table(results, args.sizes, peaks))
 
 
 if __name__ == "__main__":
