@@ -6,15 +6,14 @@ The large report is of MODEL's own record with each training post repeated ten t
 """
 
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from processes import measure
 
 from stancemoe_hf import RunRecord
 from stancemoe_hf.tables import write_table
@@ -24,9 +23,8 @@ TIMES = 10
 
 
 def timed(name: str, *arguments: Any) -> None:
-    start = time.perf_counter()
-    subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, check=True)
-    print(f"{name}: {time.perf_counter() - start:.2f} s", flush=True)
+    _, seconds, _ = measure([COMMAND, *arguments])
+    print(f"{name}: {seconds:.2f} s", flush=True)
 
 
 def enlarge(model: Path, record: RunRecord, folder: Path) -> Path:
