@@ -16,7 +16,7 @@ import numpy as np
 from processes import measure
 
 from stancemoe_hf import RunRecord
-from stancemoe_hf.tables import write_table
+from stancemoe_hf.data import write_table
 
 COMMAND = Path(sys.executable).with_name("stancemoe")
 TIMES = 10

@@ -17,8 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from stancemoe_hf import Predictor
-from stancemoe_hf.inference.torch_model import fastest_precision
-from stancemoe_hf.tables import read_posts
+from stancemoe_hf.data import read_posts
+from stancemoe_hf.scoring.torch_model import fastest_precision
 
 PRODUCTS = {getattr(torch.ops.aten, name) for name in ("linear", "matmul", "mm", "addmm", "bmm")}
 

@@ -22,13 +22,13 @@ from datasets import Dataset
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
 
 from stancemoe_hf import Columns, train
-from stancemoe_hf.crossval.folds import FoldFitter, build_model, encode
-from stancemoe_hf.crossval.preflight import make_tokenizer
-from stancemoe_hf.crossval.recipe import Recipe, load_recipe
-from stancemoe_hf.crossval.splits import read_data
-from stancemoe_hf.inference.devices import has_fast_bf16, process_state, uses_cpu
-from stancemoe_hf.metrics import macro_f1
-from stancemoe_hf.run_record import LabelledData
+from stancemoe_hf.data.labelled import LabelledData
+from stancemoe_hf.data.splits import read_data
+from stancemoe_hf.fitting.folds import FoldFitter, build_model, encode
+from stancemoe_hf.fitting.preflight import make_tokenizer
+from stancemoe_hf.fitting.recipe import Recipe, load_recipe
+from stancemoe_hf.runtime.devices import has_fast_bf16, process_state, uses_cpu
+from stancemoe_hf.stats.metrics import macro_f1
 
 
 def peer_fold(
@@ -82,7 +82,7 @@ def contend(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any
     recipe = load_recipe(args.recipe, folds=args.folds, epochs=args.epochs, encoder=args.encoder)
     if name == "ours" and not args.first_fold:
         return {"f1": np.mean(train(args.data, scratch / "model", recipe=recipe).fold_f1)}
-    data = read_data(args.data, None, Columns(), recipe)
+    data = read_data(args.data, None, Columns(), recipe.folds, recipe.seed)
     if name == "ours":
         model, start = build_model(recipe, data.labels, make_tokenizer(recipe, data, None)), time.perf_counter()
         result = FoldFitter(model, recipe, data, encode(model, data, scratch))(0, lambda _: None)[1]

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from stancemoe_hf import Predictor, RunRecord, StanceMoEEnsembleConfig
-from stancemoe_hf.card import model_card
-from stancemoe_hf.files import read_json, write_json
+from stancemoe_hf.model.card import model_card
+from stancemoe_hf.runtime.files import read_json, write_json
 
 HERE = Path(__file__).parent
 PAIRS = [("Israel", "Palestine"), ("Israeli", "Palestinian"), ("Israelis", "Palestinians")]

@@ -7,25 +7,25 @@ from typing import Any
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
-    "StanceMoEConfig": "configuration_stancemoe",
-    "StanceMoEEnsembleConfig": "configuration_stancemoe",
-    "StanceMoEForSequenceClassification": "modeling_stancemoe",
-    "StanceMoEEnsemble": "ensemble",
-    "StanceMoETokenizer": "tokenization_stancemoe",
-    "StanceMoEError": "errors",
-    "Columns": "tables",
-    "RunRecord": "run_record",
-    "Predictor": "inference.predictor",
-    "train": "crossval.training",
-    "predict": "inference.bulk",
-    "evaluate": "inference.evaluation",
-    "compact": "crossval.distillation",
-    "compare": "baselines.study",
-    "explain": "inference.explanation",
-    "shares": "reports.corpus",
-    "report": "reports.page",
-    "suspect_labels": "reports.review",
-    "push": "hub",
+    "StanceMoEConfig": "model.configuration_stancemoe",
+    "StanceMoEEnsembleConfig": "model.configuration_stancemoe",
+    "StanceMoEForSequenceClassification": "model.modeling_stancemoe",
+    "StanceMoEEnsemble": "model.ensemble",
+    "StanceMoETokenizer": "model.tokenization_stancemoe",
+    "StanceMoEError": "model.errors",
+    "Columns": "data",
+    "RunRecord": "store.run_record",
+    "Predictor": "scoring.predictor",
+    "train": "tasks.train",
+    "predict": "tasks.predict",
+    "evaluate": "tasks.evaluate",
+    "compact": "tasks.compact",
+    "compare": "tasks.compare",
+    "explain": "tasks.explain",
+    "shares": "tasks.shares",
+    "report": "tasks.report.page",
+    "suspect_labels": "tasks.report.review",
+    "push": "store.hub",
 }
 __all__ = list(_EXPORTS)
 
@@ -38,4 +38,4 @@ def __getattr__(name: str) -> Any:
 
 # The command's --help must not wait seconds for torch; the commands import the model when they need it.
 if Path(sys.argv[0]).name not in ("stancemoe", "stancemoe.exe"):
-    import_module(".ensemble", __name__)
+    import_module(".model.ensemble", __name__)

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from stancemoe_hf.cli import main
-from stancemoe_hf.crossval import distillation, recipe
+from stancemoe_hf.fitting import recipe
+from stancemoe_hf.tasks import compact as distillation
 from tests.conftest import write_csv
 from tests.encoders import ROOT, TEXTS
 

@@ -20,11 +20,11 @@ from tqdm import tqdm
 
 from stancemoe_hf import Predictor, RunRecord, train
 from stancemoe_hf.cli.options import add_column_options, columns_from
-from stancemoe_hf.inference.explanation import TokenisedPost, explain_post
-from stancemoe_hf.reports.correction import Correction, soften
-from stancemoe_hf.reports.review import suspect_labels
-from stancemoe_hf.run_record import Scored
-from stancemoe_hf.tables import read_posts, write_table
+from stancemoe_hf.data import read_posts, write_table
+from stancemoe_hf.stats.prevalence import Correction, soften
+from stancemoe_hf.store.run_record import Scored
+from stancemoe_hf.tasks.explain import TokenisedPost, explain_post
+from stancemoe_hf.tasks.report.review import suspect_labels
 
 RANDOM_REMOVALS = 3
 

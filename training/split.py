@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stancemoe_hf.tables import read_posts, write_table
+from stancemoe_hf.data import read_posts, write_table
 
 
 def main() -> None:

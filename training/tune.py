@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 
-from stancemoe_hf import metrics
-from stancemoe_hf.crossval.folds import FoldFitter, build_model, encode
-from stancemoe_hf.crossval.preflight import make_tokenizer
-from stancemoe_hf.crossval.probe import classifier_inputs, fit_probe
-from stancemoe_hf.crossval.recipe import load_recipe
-from stancemoe_hf.crossval.splits import assign_folds
-from stancemoe_hf.run_record import LabelledData
-from stancemoe_hf.tables import read_posts
+from stancemoe_hf.data import read_posts
+from stancemoe_hf.data.labelled import LabelledData
+from stancemoe_hf.data.splits import assign_folds
+from stancemoe_hf.fitting.folds import FoldFitter, build_model, encode
+from stancemoe_hf.fitting.preflight import make_tokenizer
+from stancemoe_hf.fitting.probe import classifier_inputs, fit_probe
+from stancemoe_hf.fitting.recipe import load_recipe
+from stancemoe_hf.stats import metrics
 
 ENCODING = (
     "encoder",

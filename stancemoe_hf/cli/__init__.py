@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
-from ..errors import StanceMoEError
+from ..model.errors import StanceMoEError
 
 # In the order of --help.
 COMMANDS = ("train", "predict", "evaluate", "push", "compact", "compare", "explain", "report", "shares", "demo")

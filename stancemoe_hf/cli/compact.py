@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..crossval.distillation import compact, describe
-    from ..inference.devices import process_state
+    from ..runtime.devices import process_state
+    from ..tasks.compact import compact, describe
 
     options = {name: getattr(args, name) for name in ("unlabelled", "test", "encoder", "epochs", "seed")}
     measured = compact(args.model, args.output, columns=columns_from(args), **options)

@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..baselines.paper_tables import summary
-    from ..baselines.study import compare
-    from ..inference.devices import process_state
+    from ..runtime.devices import process_state
+    from ..study.paper_tables import summary
+    from ..tasks.compare import compare
 
     study = {name: getattr(args, name) for name in ("methods", "ablations", "seeds")}
     results = compare(args.data, args.output, **study, **train.training_options(args))

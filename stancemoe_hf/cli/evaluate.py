@@ -6,7 +6,7 @@ Prints overall and per-class scores with bootstrap intervals, scores by target, 
 import argparse
 import json
 
-from ..terminal import describe
+from ..runtime.terminal import describe
 from .options import SOURCE_HELP, add_column_options, add_model_options, columns_from
 
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..inference.evaluation import evaluate
+    from ..tasks.evaluate import evaluate
 
     scores = evaluate(args.model, args.data, columns=columns_from(args), target=args.target, precision=args.precision)
 

@@ -8,7 +8,7 @@ import json
 import textwrap
 from typing import Any
 
-from ..terminal import align
+from ..runtime.terminal import align
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..inference.explanation import explain
+    from ..tasks.explain import explain
 
     explanations = explain(args.model, args.texts, target=args.target, words=args.words)
     print(json.dumps(explanations, indent=2) if args.json else "\n\n\n".join(map(_describe, explanations)))

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 
-from ..tables import Columns
+from ..data import Columns
 
 SOURCE_HELP = "a CSV, TSV, TXT, XLSX, JSON Lines, JSON or Parquet file, or a Hub data set as hf:NAME:CONFIG:SPLIT"
 

@@ -7,7 +7,7 @@ skip_reason. If the run is stopped, the same command goes on from where it was.
 import argparse
 from pathlib import Path
 
-from ..errors import StanceMoEError
+from ..model.errors import StanceMoEError
 from .options import SOURCE_HELP, add_column_options, add_model_options, columns_from
 
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             submission = (output.parent if output else Path()) / "prediction.zip"
 
-    from ..inference.bulk import predict
+    from ..tasks.predict import predict
 
     predict(
         args.model,

@@ -13,6 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..hub import push
+    from ..store.hub import push
 
     print(push(args.model, args.repo, public=args.public))

@@ -13,6 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..reports.page import report
+    from ..tasks.report.page import report
 
     print(f"The report is in {report(args.model, args.output)}")

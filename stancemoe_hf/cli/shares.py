@@ -8,7 +8,7 @@ import json
 import logging
 import textwrap
 
-from ..terminal import align
+from ..runtime.terminal import align
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..reports.corpus import ASSUMPTION, shares
+    from ..tasks.shares import ASSUMPTION, shares
 
     rows = shares(args.model, args.predictions, args.by, plot=args.plot, encoding=args.encoding)
     if args.json:

@@ -6,7 +6,7 @@ Run the same command again after a stop, and it keeps the folds that were finish
 import argparse
 from typing import Any
 
-from ..terminal import describe
+from ..runtime.terminal import describe
 from .options import SOURCE_HELP, add_column_options, columns_from
 
 OVERRIDES: dict[str, tuple[Any, str, str]] = {
@@ -43,8 +43,8 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..crossval.training import train
-    from ..inference.devices import process_state
+    from ..runtime.devices import process_state
+    from ..tasks.train import train
 
     scores = train(args.data, args.output, **training_options(args)).metrics
     if not process_state().is_main_process:

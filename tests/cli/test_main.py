@@ -9,7 +9,7 @@ import pytest
 
 from stancemoe_hf import cli
 from stancemoe_hf.cli import main
-from stancemoe_hf.errors import StanceMoEError
+from stancemoe_hf.model.errors import StanceMoEError
 
 STANCEMOE = Path(sys.executable).with_name("stancemoe")
 

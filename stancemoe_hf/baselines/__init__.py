@@ -1,1 +1,0 @@
-"""The study: baselines, ablations, statistics and tables."""

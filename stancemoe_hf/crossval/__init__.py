@@ -1,1 +1,0 @@
-"""Training: recipes, splits, one fold through Trainer, the fold loop and distillation."""

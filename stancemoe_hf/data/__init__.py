@@ -1,0 +1,25 @@
+"""Users' tables and posts: one reader and one writer for every command. Importing this loads no heavy library."""
+
+from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice, find_column
+from .posts import Posts, read_posts
+from .reading import Source, local_path, open_table
+from .table import Row, Table, as_text
+from .writing import check_output, write_table
+
+__all__ = [
+    "USUAL_COLUMNS",
+    "Columns",
+    "Posts",
+    "Row",
+    "Source",
+    "Table",
+    "as_text",
+    "check_output",
+    "choose_columns",
+    "describe_choice",
+    "find_column",
+    "local_path",
+    "open_table",
+    "read_posts",
+    "write_table",
+]

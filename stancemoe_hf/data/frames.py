@@ -1,0 +1,70 @@
+"""Typed sources: Parquet files, data sets (on the Hub or in memory) and DataFrames."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+from ..model.errors import StanceMoEError
+from .table import Row, Table
+
+HUB_PREFIX = "hf:"
+BATCH_ROWS = 1024
+
+
+def read_parquet(handle: BinaryIO, name: str) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(handle, buffer_size=1 << 20, pre_buffer=False)  # Else a row group is held whole.
+    except pa.ArrowException as error:
+        raise StanceMoEError(f"{name} is not a readable Parquet file: {error}") from None
+    schema, features = file.schema_arrow, {}
+    if b"huggingface" in (schema.metadata or {}):
+        from datasets import Features
+
+        features = Features.from_arrow_schema(schema)
+    return _read_batches(name, schema, file.iter_batches(BATCH_ROWS, use_threads=False), features)
+
+
+def read_hub(spelling: str) -> Table:
+    """Read `hf:NAME`, `hf:NAME:CONFIG` or `hf:NAME:CONFIG:SPLIT`. CONFIG may be empty; the split defaults to train."""
+    from datasets import load_dataset
+    from datasets.exceptions import DatasetsError
+
+    name, config, split = [*spelling.removeprefix(HUB_PREFIX).split(":", 2), "", ""][:3]
+    try:
+        dataset = load_dataset(name, config or None, split=split or "train")
+    except (OSError, ValueError, DatasetsError) as error:
+        cause = " ".join(str(error).split())[:400]
+        raise StanceMoEError(f"Could not load {spelling}: {cause}\nThe form is hf:NAME:CONFIG:SPLIT.") from None
+    return read_dataset(dataset, spelling)
+
+
+def read_dataset(dataset: Any, name: str = "Dataset") -> Table:
+    batches = dataset.with_format("arrow").iter(BATCH_ROWS)
+    return _read_batches(name, dataset.features.arrow_schema, batches, dataset.features)
+
+
+def read_frame(frame: Any) -> Table:
+    def rows() -> Iterator[Row]:
+        for start in range(0, len(frame), BATCH_ROWS):
+            part = frame.iloc[start : start + BATCH_ROWS].astype(object)
+            for number, values in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
+                yield Row(number, values)
+
+    plain = {str(name): kind.name for name, kind in frame.dtypes.items() if kind.name in ("int64", "float64", "bool")}
+    return Table("DataFrame", [str(name) for name in frame.columns], rows(), plain)
+
+
+def _read_batches(name: str, schema: Any, batches: Iterable[Any], features: dict[str, Any]) -> Table:
+    class_names = {column: feature.names for column, feature in features.items() if hasattr(feature, "int2str")}
+
+    def values(column: str, array: Any) -> list[Any]:
+        if column not in class_names:
+            return array.to_pylist()
+        # The Hub marks an unlabelled row with -1.
+        return [None if index is None or index < 0 else class_names[column][index] for index in array.to_pylist()]
+
+    records = (row for batch in batches for row in zip(*map(values, schema.names, batch.columns), strict=True))
+    types = {column.name: column.type for column in schema if column.name not in class_names}
+    return Table(name, schema.names, (Row(number, list(row)) for number, row in enumerate(records, 1)), types)

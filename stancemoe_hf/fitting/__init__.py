@@ -1,0 +1,1 @@
+"""Recipes, features, one fold through Trainer, the fold loop and distillation."""

@@ -1,0 +1,154 @@
+"""What a user should know, or be stopped for, before any weights load."""
+
+import logging
+import re
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from ..data import Posts
+from ..data.labelled import LabelledData
+from ..data.splits import post_keys
+from ..model.errors import StanceMoEError
+from ..model.tokenization_stancemoe import StanceMoETokenizer
+from ..model.trunk import trunk_depth
+from ..runtime.devices import uses_cpu
+from ..store.locating import find_config
+from .features import MEMORY_BOUND
+from .recipe import Recipe
+from .target import guess_target
+
+logger = logging.getLogger(__name__)
+
+# English takes about 0.25 tokens a letter in an English vocabulary; other languages take 0.4 and more.
+FOREIGN_TOKENS_PER_LETTER = 0.37
+MULTILINGUAL_VOCABULARY = 200_000
+MEMORY_PER_WEIGHT = 16  # bytes, at the peak of the default recipe on long posts
+
+
+def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
+    find_config(recipe.encoder, "encoder")
+    stock = AutoTokenizer.from_pretrained(recipe.encoder)
+    if recipe.max_length > (limit := min(stock.model_max_length, _positions(_skeleton(recipe.encoder)))):
+        raise StanceMoEError(f"{recipe.encoder} reads at most {limit} tokens. Use --max-length {limit} or less.")
+    if recipe.guess_target and not (target or data.posts.targets):
+        target = guess_target(data.posts.texts, data.labels)
+        guess = f"The posts are read as being about {target!r}" if target else "The encoder does better with one"
+        logger.warning("No target is given. %s: --target names it.", guess)
+    return StanceMoETokenizer.wrap(
+        stock,
+        recipe.max_length,
+        target=target and target.strip(),
+        needs_target=data.posts.targets is not None,
+        target_template=recipe.target_template,
+        keep_end=recipe.keep_end,
+    )
+
+
+def summarise_rows(data: LabelledData) -> None:
+    posts = data.posts
+    counts = ", ".join(f"{label} {count:,}" for label, count in sorted(Counter(posts.labels).items()))
+    logger.info("Training rows: %s (%s)", f"{len(posts):,}", counts)
+    if data.test is not None:
+        logger.info("Test rows: %s", f"{len(data.test):,}")
+    _report_skipped([*posts.skipped, *(data.test.skipped if data.test else [])])
+    _report_conflicts(posts)
+
+
+def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+    summarise_rows(data)
+    posts = data.posts
+    targets: list[Any] = posts.targets or [None] * len(posts)
+    rooms = {target: tokenizer.room(tokenizer.prompt(target), recipe.max_length) for target in set(targets)}
+    cut = sum(n > rooms[target] for n, target in zip(tokenizer.count_tokens(posts.texts), targets, strict=True))
+    logger.info(
+        "Posts that will be cut to %d tokens: %s (%.0f%%)", recipe.max_length, f"{cut:,}", 100 * cut / len(posts)
+    )
+    report_language(posts, tokenizer, recipe)
+    report_memory(recipe)
+
+
+def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer, output: Path, folds: int) -> None:
+    """`folds` are still to be trained."""
+    encoder = _skeleton(recipe.encoder)
+    hidden, whole = encoder.config.hidden_size, 4 * encoder.num_parameters()
+    layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
+    depth = trunk_depth(encoder.config.num_hidden_layers, recipe.frozen_share, recipe.min_trained_layers)
+    own = layers * (1 - depth / encoder.config.num_hidden_layers) if depth else whole
+    head = 4 * hidden * (5 * hidden + 2304)
+    needed = (whole - own) * (folds == recipe.folds) + folds * (own + head)
+    for posts in filter(None, (data.posts, data.test)):
+        states = 4 * hidden * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
+        needed += states if depth and states > MEMORY_BOUND else 0
+    free = shutil.disk_usage(output).free
+    logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
+    if needed > free:
+        raise StanceMoEError(
+            f"The run needs about {needed / 1e9:.2f} GB and the disk of {output} has {free / 1e9:.2f} GB free. "
+            "Make room and run the same command again."
+        )
+
+
+def report_memory(recipe: Recipe) -> None:
+    """The system ends a process that runs out of memory without a word, so say it now."""
+    needed, free = MEMORY_PER_WEIGHT * _skeleton(recipe.encoder).num_parameters(), psutil.virtual_memory().available
+    if uses_cpu() and needed > free:
+        logger.warning(
+            f"Training may need {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free. If it crawls or is "
+            "killed, close other programs, or use a smaller --recipe: medium, fast or small."
+        )
+
+
+def _skeleton(encoder: str) -> Any:
+    with torch.device("meta"):
+        return AutoModel.from_config(AutoConfig.from_pretrained(encoder))
+
+
+def _positions(encoder: Any) -> int:
+    # RoBERTa and its kin start counting positions after the padding token's id.
+    reserved = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+    return getattr(encoder.config, "max_position_embeddings", 1 << 30) - reserved
+
+
+def _report_skipped(skipped: list[tuple[str, str]]) -> None:
+    by_reason = defaultdict(list)
+    for origin, reason in skipped:
+        by_reason[reason].append(origin)
+    for reason, origins in by_reason.items():
+        logger.warning("Skipped rows, %s: %s (%s)", reason, f"{len(origins):,}", _some(origins))
+
+
+def _report_conflicts(posts: Posts) -> None:
+    rows, labels = defaultdict(list), posts.labels or []
+    for row, key in enumerate(post_keys(posts)):
+        rows[key].append(row)
+    if torn := [posts.origins[same[0]] for same in rows.values() if len({labels[row] for row in same}) > 1]:
+        logger.warning("Duplicate posts with conflicting labels, kept as they are: %d (%s)", len(torn), _some(torn))
+
+
+def report_language(posts: Posts, tokenizer: StanceMoETokenizer, recipe: Recipe) -> None:
+    sample = [text[:2000] for text in posts.texts[:: max(1, len(posts) // 2000)]]
+    words = [" ".join(word for word in text.split() if word.isalpha()).lower() for text in sample]
+    letters = sum(len(text.replace(" ", "")) for text in words)
+    ids = [i for text in words for i in tokenizer.encode(text, add_special_tokens=False, verbose=False)]
+    foreign = len(ids) > FOREIGN_TOKENS_PER_LETTER * letters and len(tokenizer) < MULTILINGUAL_VOCABULARY
+    if foreign or ids.count(tokenizer.unk_token_id) > 0.05 * len(ids):
+        logger.warning(
+            "Much of this text is outside the encoder's vocabulary. If it is not English, use --recipe multilingual."
+        )
+    text = "\n".join(sample)
+    for kind, listed in (("cue", recipe.cue_words), ("contrast", recipe.contrast_words)):
+        if listed and not re.search(rf"\b({'|'.join(map(re.escape, listed))})\b", text, re.IGNORECASE):
+            logger.warning(
+                f"No {kind} word occurs in the posts, so that expert has none to use. --recipe multilingual adds "
+                f"Arabic lists; for other languages give --{kind}-words FILE."
+            )
+
+
+def _some(origins: list[str]) -> str:
+    return ", ".join(origins[:3]) + (", …" if len(origins) > 3 else "")

@@ -1,0 +1,81 @@
+"""Claims an output folder for one run, so that running the same command again continues it and nothing else can."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..data.labelled import LabelledData
+from ..model.errors import StanceMoEError
+from ..model.integrity import checksums
+from ..runtime.devices import on_main
+from ..runtime.files import UNFINISHED, exclusive, holds_json, read_json, write_json, write_text
+from ..store.run_record import RECORD_VERSION
+from .recipe import Recipe
+
+LIBRARIES = ("stancemoe_hf", "torch", "transformers", "accelerate", "datasets", "scikit-learn")
+LOCK = ".lock"
+# What file managers leave in a folder that its owner thinks is empty.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+BEFORE_SETTINGS = {"run", LOCK, f".settings.json{UNFINISHED}"}
+# A run that was stopped this early has nothing to lose, so the folder is free for other settings.
+BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "posts.json", "folds.json"}
+
+
+def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
+    """All that decides a run's result."""
+    rows = [(x.texts, x.labels, x.targets, x.groups) for x in (data.posts, data.test) if x is not None]
+    local = sorted(file for file in Path(recipe.encoder).glob("[!.]*") if file.suffix in (".safetensors", ".bin"))
+    weights = {"encoder_weights": checksums(local)} if local else {}
+    return {"command": command, "data_hash": digest(rows), "recipe": asdict(recipe), **weights, **more}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+@contextmanager
+def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterator[Path]:
+    """Hold `output` for the block, and yield its record folder with the settings and the rows in it."""
+    record = output / "run"
+
+    def take() -> None:
+        _refuse_other_contents(output)
+        record.mkdir(parents=True, exist_ok=True)
+        held.enter_context(exclusive(record / LOCK, output))
+        if _holds_more_than(output, BEFORE_ANY_WORK):
+            _refuse_other_settings(output, read_json(record / "settings.json"), settings)
+        else:
+            versions = {name: version(name) for name in LIBRARIES}
+            write_json(record / "settings.json", {"format_version": RECORD_VERSION, **settings, "versions": versions})
+        # This keeps the posts out of git and out of `hf upload`, which reads only the one at the top.
+        if not (ignored := output / ".gitignore").exists():
+            write_text(ignored, "run/\n")
+        data.save(record)
+
+    with ExitStack() as held:
+        on_main(take)
+        yield record
+
+
+def _holds_more_than(folder: Path, names: set[str]) -> bool:
+    return any(path.name not in names | LITTER for path in folder.rglob("*"))
+
+
+def _refuse_other_contents(output: Path) -> None:
+    if holds_json(output / "run" / "settings.json", "data_hash"):
+        return
+    if output.is_file() or _holds_more_than(output, BEFORE_SETTINGS):
+        raise StanceMoEError(f"{output} already holds something else. Choose a new or empty folder for --output.")
+
+
+def _refuse_other_settings(output: Path, saved: dict[str, Any], settings: dict[str, Any]) -> None:
+    before, now = ({**x, **x.get("recipe", {}), "recipe": None, "name": None} for x in (saved, settings))
+    for key, value in now.items():
+        if before.get(key) != value:
+            change = "other data" if key.endswith("_hash") else f"{key} {before.get(key)!r:.60}, not {value!r:.60}"
+            raise StanceMoEError(f"{output} holds a run with {change}. Repeat its command, or choose another --output.")

@@ -1,1 +1,0 @@
-"""Running a trained model: devices, batching, bulk files, explanations and export."""

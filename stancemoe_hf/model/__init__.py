@@ -1,0 +1,1 @@
+"""All that is copied into a saved model. It imports only torch, transformers and itself."""

@@ -1,1 +1,0 @@
-"""What a run record can answer: corrected shares, suspect labels and the report."""

@@ -1,0 +1,1 @@
+"""Devices, processes, batching, precision, safe writes and progress."""

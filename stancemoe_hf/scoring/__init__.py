@@ -1,0 +1,1 @@
+"""Whatever turns posts into scores."""

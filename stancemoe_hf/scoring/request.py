@@ -1,0 +1,138 @@
+"""What to label: a source's rows, cut into windows that are the same in every run and every process."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data import Columns, Row, Source, Table, choose_columns, describe_choice, open_table
+from ..data.posts import blank_reason, is_blank, tidy
+from ..model.errors import StanceMoEError
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
+
+logger = logging.getLogger(__name__)
+
+# A kill loses one window at most: under two minutes at ten posts a second.
+WINDOW_ROWS = 1024
+WINDOW_CHARACTERS = 20_000_000
+
+
+def target_in_force(predictor: "Predictor", target: str | None) -> str | None:
+    """The one target for all rows, if the user gave one and the model reads it."""
+    if target is not None and not predictor.needs_target:
+        predictor.tokenizer.prompt(target)  # refuses any but the one that the model was trained for
+        return None
+    if target is not None and is_blank(target):
+        raise StanceMoEError("--target is blank. Say what the stance is about.")
+    return target and tidy(target)
+
+
+def missing_target(name: str) -> StanceMoEError:
+    return StanceMoEError(
+        f"This model needs each post's target, and {name} has no target column.\n"
+        "Name one with --target-column, or give all rows the same target with --target."
+    )
+
+
+@dataclass
+class Window:
+    rows: list[Row]
+    reasons: list[str | None]  # Why a row gets no label.
+    texts: list[str]  # Of the other rows.
+    targets: list[str] | None
+
+    @cached_property
+    def digest(self) -> str:
+        """Names all that the model sees of the window."""
+        return hashlib.sha256(repr((self.texts, self.targets)).encode()).hexdigest()[:32]
+
+
+@dataclass
+class Survey:
+    """What one walk over the input shows. It also meets any bad row before hours are spent."""
+
+    columns: list[str]
+    types: dict[str, Any]
+    rows: int
+    skipped: int
+    longest_cell: int
+    digest: str
+
+
+@dataclass
+class Request:
+    predictor: "Predictor"
+    source: Source
+    columns: Columns
+    target: str | None
+
+    def survey(self) -> Survey:
+        rows = skipped = longest_cell = 0
+        digest = hashlib.sha256()
+        with self._open() as (table, chosen):
+            logger.info(describe_choice(table, chosen))
+            for window in self._windows(table, chosen):
+                rows += len(window.rows)
+                skipped += len(window.rows) - len(window.texts)
+                longest_cell = max(longest_cell, *(len(cell) for row in window.rows for cell in row.cells))
+                digest.update(window.digest.encode())
+                self._check_targets(table, window)
+        for notice in table.notices:
+            logger.warning(notice)
+        return Survey(table.columns, table.types, rows, skipped, longest_cell, digest.hexdigest())
+
+    def windows(self) -> Iterator[Window]:
+        with self._open() as (table, chosen):
+            yield from self._windows(table, chosen)
+
+    def result(self, window: Window) -> np.ndarray:
+        """A row for each of the window's posts: its probabilities, then the share of the folds that agree."""
+        if not window.texts:
+            return np.empty((0, len(self.predictor.labels) + 1))
+        predictions = self.predictor(window.texts, window.targets)
+        return np.column_stack([predictions.probabilities, predictions.agreement])
+
+    def _check_targets(self, table: Table, window: Window) -> None:
+        tokenizer = self.predictor.tokenizer
+        labelled = [row for row, reason in zip(window.rows, window.reasons, strict=True) if reason is None]
+        for target, row in dict(zip(window.targets or [], labelled, strict=False)).items():
+            try:
+                tokenizer.room(tokenizer.prompt(target), tokenizer.model_max_length)
+            except StanceMoEError as error:
+                raise StanceMoEError(f"{table.origin(row)}: {error}") from None
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Table, dict[str, int]]]:
+        trained_on = self.predictor.trained_on
+        roles = ["text", "target"] if self.predictor.needs_target and self.target is None else ["text"]
+        with open_table(self.source, self.columns.encoding, expected=self.columns.names + trained_on.names) as table:
+            chosen = choose_columns(table, self.columns, roles, trained_on)
+            if len(chosen) < len(roles):
+                raise missing_target(table.name)
+            yield table, chosen
+
+    def _windows(self, table: Table, chosen: dict[str, int]) -> Iterator[Window]:
+        rows: list[Row] = []
+        characters = 0
+        for row in table:
+            rows.append(row)
+            characters += sum(len(value) for value in row.values if isinstance(value, str))
+            if len(rows) == WINDOW_ROWS or characters >= WINDOW_CHARACTERS:
+                yield self._window(rows, chosen)
+                rows, characters = [], 0
+        if rows:
+            yield self._window(rows, chosen)
+
+    def _window(self, rows: list[Row], chosen: dict[str, int]) -> Window:
+        cells = [{role: row.text(index) for role, index in chosen.items()} for row in rows]
+        reasons = [blank_reason(row) for row in cells]
+        kept = [row for row, reason in zip(cells, reasons, strict=True) if reason is None]
+        targets = [tidy(row.get("target", self.target or "")) for row in kept] if self.predictor.needs_target else None
+        return Window(rows, reasons, [row["text"] for row in kept], targets)

@@ -1,0 +1,1 @@
+"""Metrics, calibration, significance and estimates: arrays in, arrays out."""

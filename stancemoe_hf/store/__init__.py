@@ -1,0 +1,1 @@
+"""The model folder, the run record, the card and the Hub."""

@@ -1,0 +1,1 @@
+"""The paper's baselines, ablations and tables."""

@@ -1,0 +1,1 @@
+"""The HTML report on a trained model, and its suspect labels."""

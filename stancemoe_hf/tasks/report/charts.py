@@ -1,0 +1,89 @@
+"""Figures, drawn without pyplot so that they need no display and leave a user's own plots alone."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ...runtime.files import staged
+from ...stats.metrics import reliability
+from ...stats.prevalence import Estimate
+from ...store.run_record import FoldResult, Scored
+
+CURVES = {"loss": "Training loss", "eval_loss": "Validation loss", "eval_f1": "Validation macro-F1"}
+MAX_TICKS = 20
+
+
+def learning_curves(results: Sequence[FoldResult]) -> dict[str, str]:
+    """For each measure that the folds recorded, an image with a line for each fold."""
+    images = {}
+    for key, title in CURVES.items():
+        lines = [[(step["epoch"], step[key]) for step in result.history if key in step] for result in results]
+        if not any(lines):
+            continue
+        figure, axes = _figure("Epoch", title)
+        for fold, line in enumerate(lines):
+            axes.plot(*np.reshape(line, (-1, 2)).T, marker="o", markersize=3, label=f"Fold {fold}")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if key == "eval_f1":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if key == "loss" and 1 < len(lines) <= 10:  # past ten, the colours repeat
+            axes.legend(frameon=False, fontsize="small", ncols=1 + len(lines) // 6)
+        images[title] = _embedded(figure)
+    return images
+
+
+def reliability_plot(splits: dict[str, Scored]) -> str:
+    figure, axes = _figure("Score", "Share that is right")
+    axes.plot([0, 1], [0, 1], color="0.7", linestyle="--", linewidth=1)
+    for name, scored in splits.items():
+        counts, confidence, accuracy = reliability(scored.gold, scored.probabilities)
+        axes.plot(confidence, accuracy, linewidth=1, label=name)
+        axes.scatter(confidence, accuracy, s=6 + 200 * counts / counts.sum())
+    axes.legend(frameon=False, fontsize="small")
+    return _embedded(figure)
+
+
+def save_shares(path: Path, labels: list[str], groups: list[str], estimate: Estimate, by: str | None) -> None:
+    figure, axes = _figure(by or "", "Corrected share, with its 95% interval", (8, 4.5))
+    bars = np.array([estimate.share - estimate.low, estimate.high - estimate.share])
+    places, names = np.arange(len(groups)), [group[:30] or "(blank)" for group in groups]
+    if by is None:
+        places, names = np.arange(len(labels)), labels
+        axes.bar(places, estimate.share[0], yerr=bars[:, 0], capsize=4)
+    else:
+        marks = []
+        for column in range(len(labels)):
+            if len(groups) > MAX_TICKS:
+                marks += axes.plot(places, estimate.share[:, column], linewidth=1)
+                axes.fill_between(places, estimate.low[:, column], estimate.high[:, column], alpha=0.2)
+            else:
+                beside = places + 0.4 * ((column + 0.5) / len(labels) - 0.5)
+                marks.append(axes.errorbar(beside, estimate.share[:, column], bars[..., column], fmt="o"))
+        for text in figure.legend(marks, labels, loc="outside right upper", frameon=False).get_texts():
+            text.set_parse_math(False)  # "$5 or $10" is a label, not a formula
+    step = -(-len(places) // MAX_TICKS)
+    axes.set_xticks(places[::step], names[::step], rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
+    axes.set_ylim(bottom=0)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    with staged(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200)
+
+
+def _figure(across: str, up: str, size: tuple[float, float] = (3.6, 2.8)) -> tuple[Figure, Any]:
+    figure = Figure(size, layout="constrained")
+    axes = figure.add_subplot(ylabel=up)
+    axes.set_xlabel(across, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,94 @@
+"""The parts of a report that need the model itself. It runs on a bounded sample, each post in its own fold."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.stats import binomtest
+
+from ...runtime.progress import progress_bar
+from ...scoring.predictor import WINDOW, Predictor
+from ...scoring.torch_model import batches_on
+from ...store.run_record import RunRecord
+from ..explain import explain_post
+
+GATE_POSTS = 100
+ERRORS = 8
+COLLAPSED = 0.9  # of the gate's mean weight, on one expert
+
+
+class Inspection:
+    """Row numbers are those of `record.out_of_fold`."""
+
+    def __init__(self, model: str | Path, record: RunRecord) -> None:
+        self.predictor = Predictor(model, precision="fp32")
+        self.networks = getattr(self.predictor.model, "folds", [self.predictor.model])
+        for network in self.networks:
+            network.tokenizer = self.predictor.tokenizer
+        self.labels, self.scored = record.data.labels, record.out_of_fold
+        self.folds = record.data.folds[record.judged_rows]
+        posts = self.scored.posts
+        self.texts = posts.texts
+        self.targets: Any = posts.targets if self.predictor.needs_target else [None] * len(posts)
+
+    def gate_use(self) -> dict[str, Any]:
+        """The mean gate weights of each true label, and the folds that lean on one expert."""
+        gold, experts, random = self.scored.gold, self.predictor.model.config.experts, np.random.default_rng(0)
+        each = max(1, GATE_POSTS // len(self.labels))
+        rows = np.concatenate([random.permutation(np.flatnonzero(gold == label))[:each] for label in np.unique(gold)])
+        weights, collapsed = np.zeros((len(rows), len(experts))), {}
+        for fold in progress_bar("Reading the gate", np.unique(self.folds[rows])):
+            own = np.flatnonzero(self.folds[rows] == fold)
+            for part, inputs in self._batches(rows[own]):
+                with torch.no_grad():
+                    weights[own[part]] = self.networks[fold](**inputs, output_gate_weights=True).gate_weights.cpu()
+            # Folds that each lean on another expert would look balanced in the mean of all.
+            if len(experts) > 1 and (mean := weights[own].mean(0)).max() > COLLAPSED:
+                collapsed[int(fold)] = experts[mean.argmax()]
+        by_label = {self.labels[label]: weights[gold[rows] == label].mean(0) for label in np.unique(gold)}
+        return {"experts": experts, "posts": len(rows), "by_label": by_label, "collapsed": collapsed}
+
+    def confident_errors(self) -> list[dict[str, Any]]:
+        scored = self.scored
+        order = np.argsort(-scored.probabilities.max(1), kind="stable")
+        rows = order[(scored.predicted != scored.gold)[order]][:ERRORS]
+        return [
+            explain_post(self.networks[self.folds[row]], self.texts[row], self.targets[row])
+            | {"gold": self.labels[scored.gold[row]], "origin": scored.posts.origins[row]}
+            for row in progress_bar("Explaining errors", rows)
+        ]
+
+    def error_rates(self) -> list[dict[str, Any]]:
+        """For kinds of post, with Wilson's intervals. Short and long are the outer quarters of the lengths."""
+        lengths = np.array([len(text.split()) for text in self.texts])
+        short, long = np.quantile(lengths, [0.25, 0.75], method="nearest")
+        contrasts = self._has_contrast()
+        kinds = {
+            "All posts": np.ones(len(lengths), dtype=bool),
+            f"Short: up to {short} words": lengths <= short,
+            f"Long: {long} words or more": lengths >= long,
+            "With a contrast marker": contrasts,
+            "Without one": ~contrasts,
+        }
+        wrong = self.scored.predicted != self.scored.gold
+        tests = {kind: binomtest(int(wrong[own].sum()), int(own.sum())) for kind, own in kinds.items() if own.any()}
+        return [
+            {"kind": kind, "posts": test.n, "rate": test.statistic, "interval": test.proportion_ci(method="wilson")}
+            for kind, test in tests.items()
+        ]
+
+    def _has_contrast(self) -> NDArray:
+        """As the contrast expert sees it. Only the tokenizer and the marker search run."""
+        found = np.zeros(len(self.texts), dtype=bool)
+        for start in range(0, len(found), WINDOW):
+            for part, inputs in self._batches(np.arange(start, min(start + WINDOW, len(found)))):
+                masks = self.networks[0].markers(inputs["input_ids"], inputs["attention_mask"])
+                found[start + part] = masks.contrasts.any(1).cpu()
+        return found
+
+    def _batches(self, rows: NDArray) -> Any:
+        tokenizer = self.predictor.tokenizer
+        encoded = tokenizer([self.texts[row] for row in rows], [self.targets[row] for row in rows])
+        return batches_on(self.predictor.model.device, encoded, tokenizer.pad_token_id)

@@ -1,0 +1,152 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from datasets import Dataset
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
+
+from stancemoe_hf import StanceMoEError
+from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
+from stancemoe_hf.model.trunk import run_whole
+from tests.encoders import ENCODERS, LABELS, ROWS, TEXTS
+
+SPLITTABLE = [name for name in ENCODERS if name != "albert"]
+
+
+def logits(model, texts, **options):
+    with torch.no_grad():
+        return model(**model.tokenizer(texts, padding=True, return_tensors="pt", **options)).logits
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_saved_model_scores_the_same_alone_and_in_a_batch(name, encoder_of, tmp_path):
+    model = StanceMoE.from_encoder(encoder_of(name), ["yes", "No way"], max_length=64)
+    texts = ["", "but", "😀", TEXTS[0], " ".join(TEXTS)]
+    together = logits(model, texts)
+    model.save_pretrained(tmp_path)
+    classify = pipeline("text-classification", model=str(tmp_path))
+    for text, expected in zip(texts, together.softmax(1), strict=True):
+        scores = {answer["label"]: answer["score"] for answer in classify(text, top_k=None)}
+        assert [scores["yes"], scores["No way"]] == pytest.approx(expected.tolist(), abs=1e-5)
+    assert str(encoder_of(name)) not in (tmp_path / "config.json").read_text()
+
+
+@pytest.mark.parametrize("name", SPLITTABLE)
+def test_the_encoder_is_the_pretrained_one_whole_or_in_two_parts(name, encoder_of):
+    model = StanceMoE.from_encoder(encoder_of(name), LABELS, frozen_share=0.67)
+    assert model.config.frozen_layers == 2
+    stock = AutoModel.from_pretrained(encoder_of(name))
+    # DeBERTa drops unused positions for the short batch, and must not for the long one.
+    for texts in (["Save the ferry", "Build"], [" ".join(TEXTS[:6]), TEXTS[1]]):
+        batch = model.tokenizer(texts, "bridge", padding=True, return_tensors="pt")
+        real = batch["attention_mask"].bool()
+        torch.testing.assert_close(run_whole(model.encoder, **batch)[real], stock(**batch)[0][real])
+        torch.testing.assert_close(model(**batch, trunk_states=model.run_trunk(**batch)).logits, model(**batch).logits)
+
+
+@pytest.mark.parametrize("name", SPLITTABLE)
+def test_every_weight_is_either_trunk_or_trained(name, encoder_of):
+    model = StanceMoE.from_encoder(encoder_of(name), LABELS, frozen_share=0.34)
+    batch = model.tokenizer(["He said no, but why"], return_tensors="pt")
+    states = model.run_trunk(**batch)
+    assert not states.requires_grad
+    model(**batch, trunk_states=states, labels=torch.tensor([0])).loss.backward()
+    assert {name for name, p in model.named_parameters() if p.grad is None} == set(model.trunk_parameters())
+
+
+def test_an_encoder_that_cannot_be_split_is_trained_whole(encoder_of, caplog):
+    model = StanceMoE.from_encoder(encoder_of("albert"), LABELS, frozen_share=0.5)
+    assert model.config.frozen_layers == 0
+    assert all(p.requires_grad for p in model.parameters())
+    assert "cannot be split" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "deberta-v3"])
+@pytest.mark.parametrize(
+    ("text", "cues", "contrasts"),
+    [
+        ("But he said no", "said", "but"),
+        ("ok,but (HOWEVER) no", "", "buthowever"),
+        ("According to them\nyet again", "accordingto", "yet"),
+        ("butter and a debut, unsaid yeti", "", ""),
+        ("according them", "", ""),
+        ("no [SEP] but", "", "but"),
+    ],
+)
+def test_markers_are_whole_words_of_the_post(name, text, cues, contrasts, encoder_of):
+    if "[SEP]" in text and name == "deberta-v3":
+        text = text.replace("[SEP]", "sep")  # a Unigram vocabulary holds the separator as an ordinary piece too
+    model = StanceMoE.from_encoder(encoder_of(name), LABELS, cue_words=["said", "according to"])
+    batch = model.tokenizer([text, TEXTS[0] * 2], "he said but", padding=True, return_tensors="pt")
+    masks = model.markers(batch["input_ids"], batch["attention_mask"])
+    found = [model.tokenizer.decode(batch["input_ids"][0][mask[0]]) for mask in (masks.cues, masks.contrasts)]
+    assert ["".join(words.split()).lower() for words in found] == [cues, contrasts]
+
+
+def train_in_stock_trainer(encoder, folder, **settings):
+    torch.manual_seed(0)
+    model = StanceMoE.from_encoder(encoder, LABELS)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    rows = Dataset.from_list([dict(model.tokenizer(r["text"]), labels=LABELS.index(r["label"])) for r in ROWS[:48]])
+    arguments = TrainingArguments(folder, use_cpu=True, learning_rate=3e-3, disable_tqdm=True, **settings)
+    trainer = Trainer(model, arguments, train_dataset=rows, eval_dataset=rows, processing_class=model.tokenizer)
+    return trainer, trainer.train().training_loss
+
+
+def test_learns_in_a_stock_trainer_and_loads_in_the_pipeline(encoder, tmp_path):
+    best = {"eval_strategy": "steps", "eval_steps": 30, "save_steps": 30, "load_best_model_at_end": True}
+    trainer, _ = train_in_stock_trainer(encoder, tmp_path, max_steps=60, **best)
+    prediction = trainer.predict(trainer.eval_dataset)
+    assert (prediction.predictions.argmax(1) == prediction.label_ids).mean() > 0.85
+    trainer.save_model(tmp_path / "final")
+    answers = pipeline("text-classification", model=str(tmp_path / "final"))(TEXTS[:48])
+    assert [answer["label"] for answer in answers] == [LABELS[i] for i in prediction.predictions.argmax(1)]
+
+
+def test_gradient_accumulation_does_not_scale_the_loss(encoder, tmp_path):
+    common = {"max_steps": 1, "save_strategy": "no"}
+    whole = train_in_stock_trainer(encoder, tmp_path, per_device_train_batch_size=8, **common)[1]
+    halves = train_in_stock_trainer(
+        encoder, tmp_path, per_device_train_batch_size=4, gradient_accumulation_steps=2, **common
+    )[1]
+    assert halves == pytest.approx(whole, rel=1e-4)
+
+
+def test_gate_weights_come_on_request(encoder):
+    model = StanceMoE.from_encoder(encoder, LABELS)
+    batch = model.tokenizer(TEXTS[:2], padding=True, return_tensors="pt")
+    assert list(model(**batch)) == ["logits"]
+    np.testing.assert_allclose(model(**batch, output_gate_weights=True).gate_weights.detach().sum(1), 1, rtol=1e-6)
+
+
+def test_a_missing_tensor_is_an_error(encoder, tmp_path):
+    StanceMoE.from_encoder(encoder, LABELS).save_pretrained(tmp_path)
+    tensors = load_file(tmp_path / "model.safetensors")
+    del tensors["head.gate.bias"]
+    save_file(tensors, tmp_path / "fewer", {"format": "pt"})
+    (tmp_path / "fewer").replace(tmp_path / "model.safetensors")
+    with pytest.raises(StanceMoEError, match=r"lacks 1 tensors, such as head\.gate\.bias"):
+        AutoModelForSequenceClassification.from_pretrained(tmp_path)
+
+
+def test_an_encoder_is_not_taken_for_a_trained_model(encoder):
+    with pytest.raises(StanceMoEError, match="from_encoder"):
+        StanceMoE.from_pretrained(encoder)
+
+
+def test_a_later_format_is_refused(encoder, tmp_path):
+    StanceMoE.from_encoder(encoder, LABELS).save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 99}))
+    with pytest.raises(StanceMoEError, match="Upgrade"):
+        StanceMoE.from_pretrained(tmp_path)
+
+
+def test_no_model_asks_the_hub_for_kernels(encoder, trained):
+    new = StanceMoE.from_encoder(encoder, ["a", "b"])
+    for model in (new, StanceMoE.from_pretrained(trained)):
+        assert {module.use_kernels for module in model.modules() if hasattr(module, "use_kernels")} == {False}

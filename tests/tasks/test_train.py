@@ -1,0 +1,215 @@
+import gc
+import json
+import logging
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from datasets import Dataset
+from safetensors.torch import load_file
+from transformers import AutoModel, AutoTokenizer, pipeline
+
+from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
+from stancemoe_hf.cli import main
+from stancemoe_hf.fitting import features, folds, trainer
+from stancemoe_hf.fitting.dropout import CheapDropout
+from stancemoe_hf.fitting.target import guess_target
+from stancemoe_hf.store.run_record import FoldResult
+from tests.encoders import ROWS
+
+POSTS = pd.DataFrame(ROWS[:60])
+QUICK = {"folds": 2, "epochs": 1}
+
+
+def test_out_of_fold_logits_are_in_the_rows_order_and_from_the_best_epoch(trained):
+    record = RunRecord.load(trained)
+    saved = np.load(trained / "run/out_of_fold_logits.npy")
+    for fold, result in enumerate(record.results):
+        rows = record.data.split(fold)[1]
+        again = Predictor(trained / f"fold-{fold}", precision="fp32")(record.data.posts.take(rows).texts).logits
+        tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-4
+        np.testing.assert_allclose(again * record.temperature, saved[rows], atol=tolerance)
+        assert record.fold_f1[fold] == pytest.approx(max(epoch["eval_f1"] for epoch in result.history))
+    assert any(result.best_epoch < len(result.history) for result in record.results)
+
+
+def test_the_record_has_scores_settings_and_versions(trained):
+    scores, settings = (json.loads((trained / f"run/{name}.json").read_text()) for name in ("metrics", "settings"))
+    assert (scores["out_of_fold"]["rows"], scores["test"]["rows"]) == (180, 60)
+    assert scores["test"]["f1"] > 0.5
+    assert set(scores["test_folds"]["f1"]) == {"mean", "std"}
+    assert (trained / ".gitignore").read_text() == "run/\n"
+    assert settings["versions"]["torch"] == version("torch")
+
+
+def test_only_the_layers_above_the_trunk_change(trained, encoder):
+    before = AutoModel.from_pretrained(encoder).state_dict()
+    trunk, own = (load_file(trained / f"fold-1/{name}.safetensors") for name in ("trunk", "fold"))
+    assert all(torch.equal(tensor, before[name.removeprefix("encoder.")]) for name, tensor in trunk.items())
+    name = "encoder.layer.1.output.dense.weight"
+    assert not torch.equal(own[f"encoder.{name}"], before[name])
+
+
+@pytest.mark.parametrize("name", ["roberta", "deberta-v3", "modernbert", "xlm-r", "minilm", "albert"])
+def test_each_encoder_trains_and_loads(name, encoder_of, tiny_recipe, tmp_path):
+    frame = POSTS.assign(label=np.where(POSTS.label == "Neutral", "0", "-1"))
+    options = {"encoder": encoder_of(name), "target": "the bridge", **QUICK}
+    record = train(Dataset.from_pandas(frame[:45]), tmp_path, test=frame[45:], recipe=tiny_recipe, **options)
+    answers = pipeline("text-classification", model=str(tmp_path))(record.test.posts.texts)
+    assert [answer["label"] for answer in answers] == [["-1", "0"][i] for i in record.test.predicted]
+    assert [answer["score"] for answer in answers] == pytest.approx(record.test.probabilities.max(1), abs=1e-4)
+
+
+def test_the_trunk_runs_once_and_gives_the_same_model_from_disk(tiny_recipe, tmp_path, monkeypatch):
+    kind, seen = folds.StanceMoEForSequenceClassification, []
+    run_trunk = kind.run_trunk
+    monkeypatch.setattr(kind, "run_trunk", lambda self, **x: seen.append(len(x["input_ids"])) or run_trunk(self, **x))
+    in_memory = train(POSTS, tmp_path / "a", recipe=tiny_recipe, folds=2, epochs=2)
+    assert sum(seen) == len(POSTS)
+    monkeypatch.setattr(features, "MEMORY_BOUND", 0)
+    np.testing.assert_array_equal(
+        train(POSTS, tmp_path / "b", recipe=tiny_recipe, folds=2, epochs=2).logits, in_memory.logits
+    )
+
+
+def test_bf16_training_keeps_float32_weights_and_exact_test_scores(tiny_recipe, tmp_path, monkeypatch):
+    for module in (trainer, folds):
+        monkeypatch.setattr(module, "has_fast_bf16", lambda _: True)
+    record = train(POSTS[:45], tmp_path, test=POSTS[45:], recipe=tiny_recipe, **QUICK)
+    assert load_file(tmp_path / "fold-0/fold.safetensors")["head.gate.weight"].dtype == torch.float32
+    exact = Predictor(tmp_path, precision="fp32")(record.test.posts.texts)
+    np.testing.assert_allclose(exact.probabilities, record.test.probabilities, atol=1e-4)
+
+
+def test_no_model_or_optimizer_outlives_its_fold(tiny_recipe, tmp_path, monkeypatch):
+    alive, fit = [], folds.fit
+
+    def counting_fit(*arguments):
+        kinds = (torch.optim.AdamW, folds.StanceMoEForSequenceClassification)
+        alive.append(sum(type(thing) in kinds for thing in gc.get_objects()))
+        return fit(*arguments)
+
+    gc.collect()
+    monkeypatch.setattr(folds, "fit", counting_fit)
+    train(POSTS, tmp_path, recipe=tiny_recipe, folds=3, epochs=1)
+    assert len(set(alive)) == 1
+
+
+def test_clipping_inside_the_optimizer_equals_trainers_own(tiny_recipe, tmp_path, monkeypatch):
+    options = {"recipe": tiny_recipe, "folds": 2, "epochs": 1}
+    ours = train(POSTS, tmp_path / "a", **options).logits
+    monkeypatch.delattr(trainer._StanceTrainer, "_clip_grad_norm")
+    tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-3
+    np.testing.assert_allclose(train(POSTS, tmp_path / "b", **options).logits, ours, atol=tolerance)
+
+
+def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = CheapDropout(0.1)(torch.ones(333, 301))
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.005)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.005)
+
+
+def test_patience_stops_a_fold_that_no_longer_improves(tiny_recipe, tmp_path):
+    record = train(POSTS, tmp_path, recipe=tiny_recipe, folds=2, epochs=9, patience=2, learning_rate=0.0)
+    assert [len(result.history) for result in record.results] == [3, 3]
+
+
+@pytest.mark.parametrize(("value", "fault"), [(np.nan, "diverged"), (1.0, "predicts a single class")])
+def test_a_bad_fold_is_named_and_left_out(value, fault, tiny_recipe, tmp_path, monkeypatch, caplog):
+    fit = folds.fit
+
+    def spoil_fold_1(model, recipe, training, validation, collate, progress, seed):
+        if seed != recipe.seed + 1:
+            return fit(model, recipe, training, validation, collate, progress, seed)
+        model.head.classifier.bias.data[0] = 1e4 * value
+        return FoldResult(np.tile([1e4 * value, 0, 0], (len(validation), 1)))
+
+    monkeypatch.setattr(folds, "fit", spoil_fold_1)
+    record = train(POSTS, tmp_path, recipe=tiny_recipe, folds=3, epochs=1)
+    assert record.fold_weights[1] == 0
+    assert f"Fold 1 {fault}. It is left out" in caplog.text
+    assert f"Fold 1 {fault}" in (tmp_path / "README.md").read_text()
+    assert np.abs(Predictor(tmp_path)(["ferry"]).logits).max() < 100
+
+
+def test_a_fold_that_validates_on_one_class_may_predict_it(trained):
+    record = RunRecord.load(trained)
+    gold = record.data.ids(record.data.posts)
+    results = [FoldResult(np.tile(np.eye(3)[label], ((gold == label).sum(), 1))) for label in range(3)]
+    assert RunRecord(replace(record.data, folds=gold), results).faults == {}
+
+
+def test_a_run_in_which_every_fold_diverges_gives_no_model(tiny_recipe, tmp_path):
+    with pytest.raises(StanceMoEError, match="every fold diverged"):
+        train(POSTS, tmp_path, recipe=tiny_recipe, folds=2, epochs=4, learning_rate=1e30)
+    assert not (tmp_path / "config.json").exists()
+
+
+def test_labels_that_name_a_side_supply_the_missing_target(tiny_recipe, tmp_path):
+    train(POSTS, tmp_path, recipe=tiny_recipe, guess_target=True, **QUICK)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.decode(tokenizer("no")["input_ids"]) == "[CLS] no [SEP] about bridge [SEP]"
+    assert "The target is Bridge." in (tmp_path / "README.md").read_text()
+
+
+def test_without_such_labels_the_commonest_subject_does():
+    texts = [
+        "#tag @user They like Marrowby.",
+        "#tag @user they hate marrowby",
+        "#tag Marrowby's boat",
+        "#tag they said",
+    ]
+    assert guess_target(texts, ["favor", "against"]) == "Marrowby"
+    assert guess_target([f"the {word}" for word in "abcdefghijklmnop"], ["favor", "against"]) is None
+
+
+def test_the_command_describes_the_data_before_it_trains(tiny_recipe, tmp_path, capsys):
+    extra = [{"text": " ", "label": "Neutral"}, {"text": "ferry " * 99, "label": "Neutral"}]
+    extra += [{"text": "Twice.", "label": label} for label in ("Neutral", "Pro-Ferry")]
+    pd.DataFrame(ROWS[:60] + extra).to_csv(tmp_path / "posts.csv", index=False)
+    POSTS[:2].to_csv(tmp_path / "test.csv", index=False)
+    options = ["--recipe", tiny_recipe, "--folds=2", "--epochs=1", "--max-length=90", "--test", tmp_path / "test.csv"]
+    assert main(["train", *map(str, [tmp_path / "posts.csv", "--output", tmp_path / "model", *options])]) == 0
+    results, notices = capsys.readouterr()
+    before = notices[: notices.index("Fold 0")]
+    for part in ("Training rows: 61", "blank post: 1 (posts.csv row 62)", "so not trained on: 2", "Disk needed"):
+        assert part in before
+    assert "conflicting labels, kept as they are: 1" in before
+    assert "cut to 90 tokens: 1 " in before
+    assert "Test, single folds: accuracy" in results
+    assert "±" in results
+
+
+def test_foreign_text_draws_a_notice(tiny_recipe, tmp_path, caplog):
+    frame = POSTS.assign(text=[f"نريد الجسر الآن {row}" for row in range(60)])
+    with caplog.at_level(logging.WARNING):
+        train(frame, tmp_path, recipe=tiny_recipe, **QUICK)
+    assert "outside the encoder's vocabulary" in caplog.text
+    assert "No cue word occurs" in caplog.text
+    assert "--recipe multilingual" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("bert", {"max_length": 259}, "at most 258 tokens"),
+        ("roberta", {"max_length": 258}, "at most 256 tokens"),
+        ("bert", {"encoder": "no/such-model"}, "Cannot find the encoder"),
+        ("bert", {"target": "ferry " * 60}, "no room"),
+    ],
+)
+def test_settings_that_cannot_work_leave_no_folder(name, settings, message, encoder_of, tiny_recipe, tmp_path):
+    with pytest.raises(StanceMoEError, match=message):
+        train(POSTS, tmp_path / "model", recipe=tiny_recipe, **{"encoder": encoder_of(name)} | settings)
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_saved_accelerate_config_does_not_change_the_precision(tiny_recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "has_fast_bf16", lambda _: False)
+    plain = train(POSTS, tmp_path / "a", recipe=tiny_recipe, **QUICK).logits
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    np.testing.assert_allclose(train(POSTS, tmp_path / "b", recipe=tiny_recipe, **QUICK).logits, plain, atol=1e-5)
