@@ -28,8 +28,8 @@ from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
 from stancemoe_hf.data import read_posts, write_table
-from stancemoe_hf.model.matrices import round_matrices, use_direct_products
 from stancemoe_hf.runtime.devices import packs_bf16, process_state, uses_cpu
+from stancemoe_hf.runtime.precision import round_matrices, use_direct_products
 from stancemoe_hf.runtime.terminal import align
 from stancemoe_hf.scoring.onnx_graph import Graph
 from stancemoe_hf.scoring.torch_model import run_model

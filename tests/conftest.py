@@ -3,12 +3,16 @@
 import csv
 import gc
 import os
+import tempfile
 from functools import cache
 
 import pytest
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+
+# What the product keeps outside the folders that it is given.
+os.environ |= {"HF_ASSETS_CACHE": (PRIVATE := tempfile.TemporaryDirectory()).name, "XDG_DATA_HOME": PRIVATE.name}
 os.environ.setdefault("ACCELERATE_USE_CPU", "1")  # set it to 0 to test on a GPU
 
 from stancemoe_hf import train

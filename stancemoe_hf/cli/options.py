@@ -16,6 +16,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace files that you wrote or edited, too")
+
+
 def add_column_options(
     parser: argparse.ArgumentParser, *, label: bool = True, target: bool = True, group: bool = False
 ) -> None:

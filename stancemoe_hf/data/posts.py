@@ -82,7 +82,7 @@ def is_blank(cell: str) -> bool:
     return not _VISIBLE.search(cell)
 
 
-def blank_reason(cells: dict[str, str]) -> str | None:
+def skip_reason(cells: dict[str, str]) -> str | None:
     """Why a row, given as its cells by role, cannot be used."""
     return next((why for role, why in _BLANK_REASONS.items() if role in cells and is_blank(cells[role])), None)
 
@@ -101,7 +101,7 @@ def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Co
     kept: dict[str, list[str]] = {role: [] for role in chosen}
     origins, skipped = [], []
     for origin, cells in rows:
-        reason = blank_reason({role: cells[role] for role in chosen})
+        reason = skip_reason({role: cells[role] for role in chosen})
         if reason or ("label" in names and cells == names):
             skipped.append((origin, reason or "repeated header"))
             continue

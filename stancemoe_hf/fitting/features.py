@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data import Posts
-from ..model.matrices import round_matrices
 from ..runtime.batching import pad, take
 from ..runtime.devices import packs_bf16
+from ..runtime.precision import round_matrices
 from ..runtime.progress import progress_bar
 from ..scoring.torch_model import batches_on
 

@@ -19,6 +19,7 @@ from ..model.errors import StanceMoEError
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.devices import has_fast_bf16, on_main, process_state
+from ..runtime.precision import use_direct_products
 from ..runtime.progress import Progress, progress_bar
 from ..stats.metrics import macro_f1
 from ..store.run_record import FoldResult, RunRecord
@@ -79,6 +80,7 @@ def build_model(recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer
     model = StanceMoEForSequenceClassification.from_encoder(
         recipe.encoder, labels, tokenizer=tokenizer, **{key: getattr(recipe, key) for key in names}
     )
+    use_direct_products(model)
     return model.to(process_state().device)
 
 

@@ -22,7 +22,7 @@ from .tokenization_stancemoe import StanceMoETokenizer
 WEIGHTS = "[!.]*.safetensors"  # on some drives macOS puts a hidden twin beside each file
 # Only these leave the machine. The run record, which holds the posts, is not among them.
 _MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS, f"{WEIGHTS}.index.json"]
-_CODE = """card checkpoint configuration_stancemoe ensemble errors experts integrity lexicon markers matrices
+_CODE = """card checkpoint configuration_stancemoe ensemble entailment errors experts integrity lexicon markers question
 modeling_stancemoe tokenization_stancemoe trunk"""
 SHARED_FILES = [*_MODEL_FILES, *(f"{module}.py" for module in _CODE.split())]
 _GRAPH_FILES = ["onnx/model.onnx", "onnx/model.onnx_data", "onnx/model_int8.onnx", "onnx/check.json"]
@@ -35,7 +35,7 @@ class StanceMoEOutput(ModelOutput):
     loss: Tensor | None = None
     logits: Tensor | None = None  # (batch, labels)
     gate_weights: Tensor | None = None  # (batch, experts)
-    expert_logits: Tensor | None = None  # (batch, experts, labels); they add up to the logits
+    expert_logits: Tensor | None = None  # (batch, experts and any entailment head, labels); they sum to the logits
     fold_logits: Tensor | None = None  # (batch, folds, labels)
 
 

@@ -24,6 +24,9 @@ class StanceMoEConfig(PreTrainedConfig):
     encoder_name: str | None = None  # its Hub id, never a local path
     frozen_layers: int = 0  # the embeddings and this many layers are the trunk, which folds share
 
+    hypothesis_count: int = 1  # the encoder reads each post this many times
+    entailment_activation: str | None = None  # of the encoder's own entailment head, if the model keeps it
+
     experts: list[str] = field(default_factory=lambda: list(EXPERTS))
     cnn_widths: list[int] = field(default_factory=lambda: [2, 3, 4, 5])
     cnn_filters: int = 128
@@ -41,7 +44,9 @@ class StanceMoEConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
-        if not self.experts or len(set(self.experts) & set(EXPERTS)) != len(self.experts):
+        if not (self.experts or self.entailment_activation) or len(set(self.experts) & set(EXPERTS)) != len(
+            self.experts
+        ):
             raise StanceMoEError(f"experts must name some of {', '.join(EXPERTS)}, each once; got {self.experts}.")
         if isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)

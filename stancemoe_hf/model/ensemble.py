@@ -47,7 +47,7 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
     ) -> Any:
         inputs = (input_ids, torch.ones_like(input_ids) if attention_mask is None else attention_mask, token_type_ids)
         shared = {
-            "masks": self.folds[0].markers(*inputs[:2]),
+            "masks": self.folds[0].find_markers(self.folds[0].pairs(*inputs)),
             "trunk_states": self.folds[0].run_trunk(*inputs) if self.shares_trunk else None,
         }
         used = [(fold, weight) for fold, weight in zip(self.folds, self.config.fold_weights, strict=True) if weight]

@@ -13,11 +13,11 @@ from transformers.utils import logging as transformers_logging
 
 from .checkpoint import HUB_OPTIONS, StanceMoEOutput, StanceMoEPreTrainedModel, no_progress_bars
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
+from .entailment import EntailmentHead, unpack
 from .errors import StanceMoEError
 from .experts import Expert, MixtureHead
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 from .markers import MarkerFinder, Masks, spellings
-from .matrices import use_direct_products
 from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import run_above, run_trunk, run_whole, splits_exactly, trunk_depth, trunk_names
 
@@ -41,7 +41,8 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         if hasattr(self.encoder, "pooler"):
             self.encoder.pooler = None  # eq. 9 reads the raw first token
         self.markers = MarkerFinder(config)
-        self.head = self.head_class(config)
+        self.head = self.head_class(config) if config.experts else None  # a zero-shot model has no experts
+        self.entailment = EntailmentHead(config) if config.entailment_activation else None
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -63,27 +64,53 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
     ) -> Any:
         """`output_gate_weights` adds the gate and each expert's share of the logits to the output.
 
-        `trunk_states` and `masks` are what `run_trunk` and `markers` gave for this batch, if they have run already.
+        `trunk_states` and `masks` are what `run_trunk` and `find_markers` gave for this batch, if they have run.
         """
-        if attention_mask is None:
-            attention_mask = torch.ones_like(input_ids)
+        inputs = self.pairs(input_ids, attention_mask, token_type_ids)
         if trunk_states is None:
-            states = run_whole(self.encoder, **_encoder_inputs(input_ids, attention_mask, token_type_ids))
+            states = run_whole(self.encoder, **inputs)
         else:
-            states = run_above(self.encoder, self.config.frozen_layers, trunk_states, attention_mask)
-        head = self.head(states, masks or self.markers(input_ids, attention_mask), output_gate_weights)
-        logits = head.logits.float() / self.config.logit_temperature
+            states = run_above(self.encoder, self.config.frozen_layers, trunk_states, inputs["attention_mask"])
+        states = states.unflatten(0, (-1, self.config.hypothesis_count))  # (batch, hypotheses, length, hidden)
+        logits = shares = gate = None
+        if self.head is not None:  # the experts read the post beside the first hypothesis
+            logits, gate, shares = self.head(states[:, 0], masks or self.find_markers(inputs), output_gate_weights)
+        if self.entailment is not None:
+            entailed = self.entailment(states[:, :, 0])
+            logits = entailed if logits is None else logits + entailed
+            shares = entailed[:, None] if shares is None else torch.cat([shares, entailed[:, None]], 1)
+        logits = logits.float() / self.config.logit_temperature
         output = StanceMoEOutput(
-            loss=None if labels is None else nn.functional.cross_entropy(logits, labels),
-            logits=logits,
-            gate_weights=head.gate_weights,
-            expert_logits=head.expert_logits.float() / self.config.logit_temperature if output_gate_weights else None,
+            loss=None if labels is None else nn.functional.cross_entropy(logits, labels), logits=logits
         )
+        if output_gate_weights:
+            output["gate_weights"] = logits[:, :0] if gate is None else gate
+            output["expert_logits"] = shares.float() / self.config.logit_temperature
         return output.to_tuple() if return_dict is False else output
 
+    def pairs(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The encoder's inputs: a row for each post and hypothesis."""
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        if (count := self.config.hypothesis_count) > 1:
+            if token_type_ids is None:
+                raise StanceMoEError("This model reads several hypotheses. Pass it all that its tokenizer returns.")
+            input_ids, mask, token_type_ids = unpack(input_ids, mask, token_type_ids, count)
+            if getattr(self.config.text_config, "type_vocab_size", 0) < 2:
+                token_type_ids = None
+        inputs = {"input_ids": input_ids, "attention_mask": mask}
+        return inputs if token_type_ids is None else {**inputs, "token_type_ids": token_type_ids}
+
+    def find_markers(self, pairs: dict[str, Tensor]) -> Masks:
+        step = self.config.hypothesis_count
+        return self.markers(pairs["input_ids"][::step], pairs["attention_mask"][::step])
+
     def run_trunk(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
-        inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids)
-        return run_trunk(self.encoder, self.config.frozen_layers, **inputs)
+        """(batch · hypotheses, length, hidden)"""
+        return run_trunk(
+            self.encoder, self.config.frozen_layers, **self.pairs(input_ids, attention_mask, token_type_ids)
+        )
 
     def trunk_parameters(self) -> dict[str, nn.Parameter]:
         names = trunk_names(self.encoder, self.config.frozen_layers)
@@ -135,6 +162,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             contrast_ids=spellings(contrast_words, tokenizer),
             separator_id=-1 if tokenizer.sep_token_id is None else tokenizer.sep_token_id,
             tokenizer_size=len(tokenizer),
+            hypothesis_count=len(tokenizer.question.hypotheses),
             **settings,
         )
         model = cls(config, backbone)
@@ -142,7 +170,6 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         model.markers.learn_word_edges(tokenizer)
         for parameter in model.trunk_parameters().values():
             parameter.requires_grad_(False)
-        use_direct_products(model)
         return model.eval()
 
     @classmethod
@@ -168,7 +195,6 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             raise StanceMoEError(
                 f"{place} lacks {len(missing)} tensors, such as {missing[0]}. Copy or download it again."
             )
-        use_direct_products(model)
         if with_tokenizer:
             model.tokenizer = StanceMoETokenizer.from_pretrained(name, **where)
         return (model, report) if wants_report else model
@@ -182,11 +208,6 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             for stale in (TRUNK_SHARD, OWN_SHARD, SHARD_INDEX):
                 (folder / stale).unlink(missing_ok=True)
         self._finish_saving(folder, push_to_hub, kwargs)
-
-
-def _encoder_inputs(input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None) -> dict[str, Tensor]:
-    inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
-    return inputs if token_type_ids is None else {**inputs, "token_type_ids": token_type_ids}
 
 
 @no_progress_bars()

@@ -2,11 +2,14 @@
 
 import copy
 import threading
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from transformers import BatchEncoding, TokenizersBackend
 
 from .errors import StanceMoEError
+from .question import Question
 
 CHARACTERS_PER_TOKEN = 32  # far above any real text; what lies beyond it is never tokenised
 MIN_POST_TOKENS = 4
@@ -28,7 +31,7 @@ class StanceMoETokenizer(TokenizersBackend):
         *,
         target: str | None = None,
         needs_target: bool | None = None,
-        target_template: str = "{target}",
+        target_template: str | Sequence[str] = "{target}",
         keep_end: float = 0.0,
     ) -> "StanceMoETokenizer":
         """Build on an encoder's tokenizer.
@@ -36,16 +39,17 @@ class StanceMoETokenizer(TokenizersBackend):
         Args:
             target: the one target of every post.
             needs_target: whether each post must bring its own target. None accepts posts with and without.
-            target_template: the second segment, made from a target.
+            target_template: the hypothesis that is made from a target, or several.
             keep_end: the share of a long post's tokens that are taken from its end.
         """
+        several = not isinstance(target_template, str) and len(target_template) > 1
         backend = copy.deepcopy(tokenizer.backend_tokenizer)
         backend.no_truncation()
         backend.no_padding()
         return cls(
             tokenizer_object=backend,
             model_max_length=max_length,
-            model_input_names=list(tokenizer.model_input_names),
+            model_input_names=list(dict.fromkeys([*tokenizer.model_input_names, *["token_type_ids"] * several])),
             padding_side="right",
             split_special_tokens=True,  # "[SEP]" in a post is text
             fixed_target=target,
@@ -64,7 +68,8 @@ class StanceMoETokenizer(TokenizersBackend):
         targets = target if text_pair is None else text_pair
         if isinstance(targets, str) or not hasattr(targets, "__iter__"):
             targets = [targets] * len(posts)
-        prompts = [self.prompt(target) for target in targets]
+        asked = [self.question.sentences(target) for target in targets]
+        prompts = [_encodable(" ".join(sentences)) or None for sentences in asked]
         if len(prompts) != len(posts) or 0 < prompts.count(None) < len(prompts):
             raise StanceMoEError("Give one target for each post.")
         with _LOCK:
@@ -74,23 +79,26 @@ class StanceMoETokenizer(TokenizersBackend):
                 posts = self.shorten(posts, [rooms[prompt] for prompt in prompts])
                 kwargs |= {"truncation": "only_first", "max_length": length}
             if single:
-                return super().__call__(posts[0], prompts[0], **kwargs)
-            return super().__call__(list(posts), None if None in prompts else prompts, **kwargs)
+                encoded = super().__call__(posts[0], prompts[0], **kwargs)
+            else:
+                encoded = super().__call__(list(posts), None if None in prompts else prompts, **kwargs)
+        if len(self.question.hypotheses) > 1:
+            segments = list(map(_segments, encoded.encodings, asked))
+            kind = kwargs.get("return_tensors")
+            encoded.update(
+                BatchEncoding({"token_type_ids": segments[0] if single and not kind else segments}, None, kind)
+            )
+        return encoded
+
+    @property
+    def question(self) -> Question:
+        settings = self.init_kwargs
+        hypotheses = [template] if isinstance(template := settings["target_template"], str) else template
+        return Question(tuple(hypotheses), settings.get("fixed_target"), settings.get("needs_target"))
 
     def prompt(self, target: str | None) -> str | None:
-        """The second segment for a target."""
-        settings = self.init_kwargs
-        fixed, needed = settings.get("fixed_target"), settings.get("needs_target")
-        target = _encodable(target).strip() if isinstance(target, str) else ""  # a blank cell of a DataFrame is NaN
-        if needed and not target:
-            raise StanceMoEError('This model needs a target with each post: pass {"text": post, "text_pair": target}.')
-        if needed is False and target and target.casefold() != (fixed or "").casefold():
-            trained = f"for the one target {fixed!r}" if fixed else "without targets"
-            raise StanceMoEError(
-                f"This model was trained {trained}, so it cannot judge {target[:80]!r}. Leave the target out."
-            )
-        target = fixed or target
-        return settings["target_template"].replace("{target}", target) if target else None
+        """What follows a post with that target: its hypotheses, one after the other."""
+        return _encodable(" ".join(self.question.sentences(target))) or None
 
     def room(self, prompt: str | None, length: int) -> int:
         """How many tokens of a post fit beside a second segment."""
@@ -132,6 +140,13 @@ class StanceMoETokenizer(TokenizersBackend):
             self.backend_tokenizer.no_truncation()
             self.backend_tokenizer.no_padding()
             return self.backend_tokenizer.encode_batch(texts, add_special_tokens=False)
+
+
+def _segments(encoding: Any, sentences: list[str]) -> list[int]:
+    """For each token, the number of its hypothesis from 1, or 0 if all of them share it."""
+    starts = np.cumsum([0, *(len(sentence) + 1 for sentence in sentences[:-1])])
+    numbers = np.searchsorted(starts, [end for _, end in encoding.offsets], "right").tolist()
+    return [number if part == 1 else 0 for number, part in zip(numbers, encoding.sequence_ids, strict=True)]
 
 
 def _encodable(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import Columns, Row, Source, Table, choose_columns, describe_choice, open_table
-from ..data.posts import blank_reason, is_blank, tidy
+from ..data.posts import is_blank, skip_reason, tidy
 from ..model.errors import StanceMoEError
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Request:
 
     def _window(self, rows: list[Row], chosen: dict[str, int]) -> Window:
         cells = [{role: row.text(index) for role, index in chosen.items()} for row in rows]
-        reasons = [blank_reason(row) for row in cells]
+        reasons = [skip_reason(row) for row in cells]
         kept = [row for row, reason in zip(cells, reasons, strict=True) if reason is None]
         targets = [tidy(row.get("target", self.target or "")) for row in kept] if self.predictor.needs_target else None
         return Window(rows, reasons, [row["text"] for row in kept], targets)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from transformers import AutoModelForSequenceClassification
 
 from ..model.ensemble import StanceMoEEnsemble
-from ..model.matrices import round_matrices
 from ..runtime.batching import CPU_TOKENS, Encoded, batches
 from ..runtime.devices import any_length_attention, has_fast_bf16, packs_bf16, process_state
+from ..runtime.precision import round_matrices, use_direct_products
 
 GPU_BYTES_A_TOKEN = 1 << 20  # of free memory; a GPU waits for Python unless its batches are large
 
@@ -25,6 +25,7 @@ def load_model(name: str, tokenizer: Any, bf16: bool) -> Any:
     model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32, with_tokenizer=False)
     model.tokenizer = tokenizer
     device = process_state().device
+    use_direct_products(model)
     if bf16:
         round_matrices(model, packs_bf16(device))
     return model if device.type == "cpu" else model.to(device)  # packed matrices cannot be moved, even to "cpu:0"

@@ -1,5 +1,7 @@
 """Finds a model in a folder or on the Hub, or says why not."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -35,3 +37,8 @@ def read_config(name: str) -> dict[str, Any]:
         raise StanceMoEError(f"{name} is not a StanceMoE model. Train one on it: stancemoe train DATA --encoder {name}")
     check_format(stored.get("format_version", 1))
     return stored
+
+
+def model_id(name: str) -> str:
+    """A short name for a model's answers, the same for every copy of it. Its letter keeps it text in a spreadsheet."""
+    return "m" + hashlib.sha256(json.dumps(read_config(name), sort_keys=True).encode()).hexdigest()[:10]

@@ -18,16 +18,16 @@ from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.teacher import Lessons, plan_lessons, teachers_answers
 from ..fitting.trainer import fit
 from ..fitting.workspace import claim, digest, run_settings
-from ..model.card import model_card
 from ..model.errors import StanceMoEError
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.devices import has_fast_bf16, on_main
-from ..runtime.files import read_json, remove, write_text
+from ..runtime.files import read_json, remove
 from ..runtime.progress import progress_bar
 from ..scoring.export import export
 from ..scoring.onnx_graph import read_check
 from ..scoring.predictor import Predictor
 from ..stats.metrics import macro_f1
+from ..store.folder import save_single
 from ..store.run_record import RunRecord
 from .train import training_summary
 
@@ -108,8 +108,7 @@ def _finish(
     del summary["out_of_fold"]  # the teacher saw those rows, so they would flatter the student
     student.config.training_summary = summary | {"score_notes": describe(measured)}
     student.config.logit_temperature = record.temperature
-    student.save_pretrained(output)
-    write_text(output / "README.md", model_card(student.config, student.tokenizer))
+    save_single(student, output)
     result.save(folder / "fold-0.json")
     record.save_scores(folder, compact=measured)
     remove(folder / "teacher")

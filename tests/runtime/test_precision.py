@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
-from stancemoe_hf.model import matrices
 from stancemoe_hf.model.ensemble import StanceMoEEnsemble
+from stancemoe_hf.runtime import precision
 from stancemoe_hf.runtime.devices import packs_bf16
 from tests.encoders import ENCODERS, LABELS, TEXTS
 
@@ -19,9 +19,11 @@ def inputs(model):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("name", ENCODERS)
 def test_direct_products_give_the_same_logits_and_leave_training_alone(name, encoder_of, monkeypatch):
-    monkeypatch.setattr(matrices, "SLOW_FLOAT32", True)
+    monkeypatch.setattr(precision, "SLOW_FLOAT32", True)
     model = StanceMoE.from_encoder(encoder_of(name), LABELS, max_length=64)
-    assert type(model.head.gate) is matrices.DirectLinear
+    assert type(model.head.gate) is torch.nn.Linear
+    precision.use_direct_products(model)
+    assert type(model.head.gate) is precision.DirectLinear
     stock = model(**inputs(model)).logits
     stock.sum().backward()
     assert model.head.gate.weight.grad.any()
@@ -35,7 +37,7 @@ def test_rounded_matrices_stay_close_and_leave_a_model_that_shares_them_exact(na
     model = StanceMoE.from_encoder(encoder_of(name), LABELS, max_length=64)
     exact = model(**inputs(model)).logits
     twin = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
-    matrices.round_matrices(twin, PACKED)
+    precision.round_matrices(twin, PACKED)
     with torch.autocast("cpu", torch.bfloat16):
         assert 0 < (twin(**inputs(model)).logits - exact).abs().max() < 0.05 * exact.abs().max()
     assert model(**inputs(model)).logits.equal(exact)
@@ -44,5 +46,5 @@ def test_rounded_matrices_stay_close_and_leave_a_model_that_shares_them_exact(na
 def test_rounded_folds_still_hold_one_trunk(trained):
     model = StanceMoEEnsemble.from_pretrained(trained)
     before = len(list(model.parameters()))
-    matrices.round_matrices(model, PACKED)
+    precision.round_matrices(model, PACKED)
     assert len(list(model.parameters())) == before < sum(len(list(fold.parameters())) for fold in model.folds)
