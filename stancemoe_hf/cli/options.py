@@ -32,6 +32,13 @@ def add_column_options(
         either = options.add_mutually_exclusive_group()
         either.add_argument("--target-column", metavar="C", help="the column that says what each stance is about")
         either.add_argument("--target", metavar="TEXT", help="one target for all rows")
+        options.add_argument(
+            "--no-target-column",
+            dest="target_column",
+            action="store_const",
+            const="",
+            help="the column called target or topic means something else",
+        )
     if group:
         options.add_argument("--group-column", metavar="C", help="rows that share this value stay in the same fold")
     options.add_argument("--encoding", metavar="NAME", help="of text files (default: UTF-8, UTF-16 or Windows-1252)")

@@ -4,6 +4,7 @@ from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice, fi
 from .posts import Posts, read_posts
 from .reading import Source, local_path, open_table
 from .table import Row, Table, as_text
+from .targets import require_target
 from .writing import check_output, write_table
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "local_path",
     "open_table",
     "read_posts",
+    "require_target",
     "write_table",
 ]

@@ -23,7 +23,10 @@ HEADER_SEARCH_ROWS = 30
 
 @dataclass(frozen=True)
 class Columns:
-    """The column options. A column left as None is looked for under its usual names; a group never is."""
+    """The column options. A column left as None is looked for under its usual names; a group never is.
+
+    `target=""` says that no column holds targets, whatever its name.
+    """
 
     text: str | None = None
     label: str | None = None
@@ -91,7 +94,7 @@ def choose_columns(
         raise StanceMoEError("--text-column and --label-column name the same column. Name two different ones.")
     taken = {index for role, index in chosen.items() if role != "group"}
     for role, groups in USUAL_NAMES.items():
-        if role not in roles or role in chosen:
+        if role not in roles or role in chosen or getattr(columns, role) == "":
             continue
         remembered = getattr(trained_on, role, None)
         candidates = [_named(table, remembered)] if remembered else []
@@ -107,6 +110,11 @@ def choose_columns(
                 f"The header row holds {_listed(table.columns)}."
             )
     return {role: chosen[role] for role in roles if role in chosen}
+
+
+def usual_columns(table: Table, role: str) -> list[int]:
+    """The columns that have a usual name for `role`, the best first."""
+    return [i for group in USUAL_NAMES[role] for i, name in enumerate(table.columns) if _key(name) in group.split()]
 
 
 def describe_choice(table: Table, chosen: dict[str, int]) -> str:

@@ -1,5 +1,6 @@
 """Typed sources: Parquet files, data sets (on the Hub or in memory) and DataFrames."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -54,6 +55,22 @@ def read_frame(frame: Any) -> Table:
 
     plain = {str(name): kind.name for name, kind in frame.dtypes.items() if kind.name in ("int64", "float64", "bool")}
     return Table("DataFrame", [str(name) for name in frame.columns], rows(), plain)
+
+
+def read_list(posts: Any) -> Table:
+    """A list, an array, a Series or a data set's column, as a table with the one column `text`."""
+    if hasattr(posts, "to_frame"):
+        posts = posts.astype(object).where(posts.notna(), None)
+
+    def rows() -> Iterator[Row]:
+        for number, post in enumerate(posts.tolist() if hasattr(posts, "tolist") else posts, 1):
+            if isinstance(post, dict | list | tuple | bytes | os.PathLike) or isinstance(posts, bytes):
+                raise StanceMoEError(
+                    "A list must hold the posts themselves. Pass anything else as a DataFrame or one path."
+                )
+            yield Row(number, [post])
+
+    return Table("list", ["text"], rows())
 
 
 def _read_batches(name: str, schema: Any, batches: Iterable[Any], features: dict[str, Any]) -> Table:

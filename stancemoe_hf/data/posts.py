@@ -1,8 +1,6 @@
 """Posts with their labels, targets and groups, from one or more tables."""
 
 import logging
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,16 +8,18 @@ from typing import Any
 
 from ..model.errors import StanceMoEError
 from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice
-from .reading import Source, open_table
+from .reading import Source, each_source, open_table
+from .spelling import describe_merges, is_blank, tidy, usual_spellings
 from .table import MAX_LABELS
+from .targets import require_target
+
+__all__ = ["Posts", "is_blank", "read_posts", "skip_reason", "tidy"]
 
 logger = logging.getLogger(__name__)
 
 _BY_ROW = ("texts", "labels", "targets", "groups", "origins")
 _BLANK_REASONS = {"text": "blank post", "label": "blank label", "target": "blank target"}
-_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
-_VISIBLE = re.compile(rf"[^\s{_INVISIBLE}]")
-_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:[.,]0{1,2}|\.0+)?")
+_GONE = {"[deleted]", "[removed]"}
 
 
 @dataclass
@@ -48,6 +48,7 @@ def read_posts(
     *,
     labelled: bool = True,
     with_targets: bool = True,
+    target: str | None = None,
     known_labels: Sequence[str] | None = None,
     trained_on: Columns | None = None,
 ) -> Posts:
@@ -55,12 +56,11 @@ def read_posts(
 
     Labels that differ only in case, spaces or 1 against 1.0 take their commonest spelling, or that of `known_labels`.
     `with_targets=False` looks for no target column. The columns of `trained_on` are tried before the usual names.
+    `target` is the one target of all posts, and a row that names another is refused.
     """
+    with_targets = with_targets and (target is None or bool(columns.target))
     roles = ["text", *["label"] * labelled, *["target"] * with_targets, "group"]
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    if not listed:
-        raise StanceMoEError("There is nothing to read. Name at least one file.")
-    posts, *others = [_read_one(source, columns, roles, trained_on) for source in listed]
+    posts, *others = [_read_one(source, columns, roles, trained_on, target) for source in each_source(sources)]
     for other in others:
         if (other.targets is None) != (posts.targets is None):
             having, lacking = (posts, other) if posts.targets else (other, posts)
@@ -74,22 +74,24 @@ def read_posts(
     if posts.labels is not None:
         posts.labels = _labels(posts.labels, posts.origins, known_labels)
     if posts.targets is not None:
-        posts.targets = [tidy(target) for target in posts.targets]
+        posts.targets = _in_one_spelling(posts.targets, "target")
     return posts
-
-
-def is_blank(cell: str) -> bool:
-    return not _VISIBLE.search(cell)
 
 
 def skip_reason(cells: dict[str, str]) -> str | None:
     """Why a row, given as its cells by role, cannot be used."""
+    if cells.get("text", "").strip() in _GONE:
+        return "deleted post"
     return next((why for role, why in _BLANK_REASONS.items() if role in cells and is_blank(cells[role])), None)
 
 
-def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Columns | None) -> Posts:
+def _read_one(
+    source: Source, columns: Columns, roles: list[str], trained_on: Columns | None, target: str | None
+) -> Posts:
     with open_table(source, columns.encoding, expected=columns.names + (trained_on or USUAL_COLUMNS).names) as table:
         chosen = choose_columns(table, columns, roles, trained_on)
+        if target is not None:
+            require_target(table, target, columns)
         rows = [(table.origin(row), {role: row.text(index) for role, index in chosen.items()}) for row in table]
     if "target" in chosen and not columns.target and all(is_blank(cells["target"]) for _, cells in rows):
         del chosen["target"]
@@ -119,26 +121,15 @@ def _read_one(source: Source, columns: Columns, roles: list[str], trained_on: Co
     return Posts(kept["text"], kept.get("label"), kept.get("target"), kept.get("group"), origins, skipped, used)
 
 
-def tidy(cell: str) -> str:
-    return " ".join(re.sub(f"[{_INVISIBLE}]", "", cell).split())
-
-
-def _key(cell: str) -> str:
-    text = unicodedata.normalize("NFKC", tidy(cell)).casefold().replace("\u2212", "-").removesuffix(".")
-    number = _WHOLE_NUMBER.fullmatch(text)
-    return (number[1] or "") + number[2] if number else text.replace(" ", "")
-
-
-def _in_one_spelling(cells: list[str], preferred: Sequence[str] = ()) -> list[str]:
-    spellings = {_key(cell): cell for cell in preferred}
-    for cell, _ in Counter(map(tidy, cells)).most_common():
-        spellings.setdefault(_key(cell), cell)
-    respelled = {cell: spellings[_key(cell)] for cell in set(cells)}
-    return [respelled[cell] for cell in cells]
+def _in_one_spelling(cells: list[str], what: str, preferred: Sequence[str] = ()) -> list[str]:
+    spellings = usual_spellings(cells, preferred)
+    if merges := describe_merges(spellings, what):
+        logger.warning(merges)
+    return [spellings[cell] for cell in cells]
 
 
 def _labels(cells: list[str], origins: list[str], known: Sequence[str] | None) -> list[str]:
-    labels = _in_one_spelling(cells, known or ())
+    labels = _in_one_spelling(cells, "label", known or ())
     if known is not None and (unknown := set(labels) - set(known)):
         rows = [index for index, label in enumerate(labels) if label in unknown]
         raise StanceMoEError(

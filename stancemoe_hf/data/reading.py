@@ -1,26 +1,28 @@
 """One way to open every kind of source."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 from ..model.errors import StanceMoEError
 from .decoding import open_text
 from .delimited import read_delimited
-from .frames import HUB_PREFIX, read_dataset, read_frame, read_hub, read_parquet
+from .frames import HUB_PREFIX, read_dataset, read_frame, read_hub, read_list, read_parquet
 from .records import read_json
 from .table import Table
 from .workbook import read_workbook
 
 if TYPE_CHECKING:
-    from datasets import Dataset
-    from pandas import DataFrame
+    from datasets import Column, Dataset
+    from numpy import ndarray
+    from pandas import DataFrame, Series
 
-# A file's path, a Hub data set as "hf:NAME:CONFIG:SPLIT", or a table in memory.
-Source: TypeAlias = Union[str, os.PathLike[str], "Dataset", "DataFrame"]
+# A file's path, a Hub data set as "hf:NAME:CONFIG:SPLIT", a table in memory, or the posts themselves.
+Source: TypeAlias = Union[str, os.PathLike[str], "Dataset", "DataFrame", Sequence[str], "ndarray", "Series", "Column"]
 
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet")
 FORMATS = ".csv, .tsv, .txt, .xlsx, .jsonl, .json or .parquet"
 
 
@@ -35,6 +37,23 @@ def local_path(source: Source) -> Path | None:
         hint = "" if path.suffix else " A Hub data set is written hf:NAME:CONFIG:SPLIT."
         raise StanceMoEError(f"There is no file {path}. Check the path.{hint}")
     return path
+
+
+def each_source(sources: Source | Sequence[Source]) -> list[Source]:
+    """One source or several. A list of strings is posts, unless one of them is written like the name of a source."""
+    if not isinstance(sources, list | tuple):
+        return [cast(Source, sources)]
+    if not sources:
+        raise StanceMoEError("There is nothing to read. Name at least one file.")
+    return list(sources) if any(map(_names_a_source, sources)) else [sources]
+
+
+def _names_a_source(item: Any) -> bool:
+    if not isinstance(item, str):
+        return not (item is None or isinstance(item, int | float))
+    if item.startswith(HUB_PREFIX) or os.path.exists(item):  # noqa: PTH110, since Path raises on a long post
+        return True
+    return "://" not in item and item.lower().endswith(SUFFIXES)
 
 
 @contextmanager
@@ -70,4 +89,8 @@ def _open_object(source: Source) -> Table:
         return read_frame(source)
     if hasattr(source, "with_format") and hasattr(source, "__len__"):
         return read_dataset(source)
-    raise StanceMoEError(f"Cannot read a {type(source).__name__}. Pass a path, a datasets.Dataset or a DataFrame.")
+    if hasattr(source, "__len__") and hasattr(source, "__getitem__") and getattr(source, "ndim", 1) == 1:
+        return read_list(source)
+    raise StanceMoEError(
+        f"Cannot read a {type(source).__name__}. Pass a path, a datasets.Dataset, a DataFrame or a list of posts."
+    )

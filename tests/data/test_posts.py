@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -107,3 +108,23 @@ def test_free_text_is_not_a_label_column():
 def test_real_files(name, rows, classes):
     posts = read_posts(SHARED / name, Columns(label="fan" if "polstance" in name else None))
     assert (len(posts), len(Counter(posts.labels))) == (rows, classes)
+
+
+def test_a_fixed_target_refuses_rows_about_another():
+    table = pd.DataFrame({"text": "I love it", "Target": ["The Ferry", "", "the bridge"], "label": "a"})
+    assert read_posts(table[:2], target="the ferry").targets is None
+    with pytest.raises(StanceMoEError, match=r"row 3 has the Target 'the bridge'.*\n.*--no-target-column"):
+        read_posts(table, target="the ferry")
+    assert len(read_posts(table, Columns(target=""), target="the ferry")) == 3
+    assert read_posts(table, Columns(target="")).targets is None
+
+
+def test_posts_in_a_list_an_array_a_series_or_a_column():
+    from datasets import Dataset
+
+    texts = ["Build it", None, "See http://a.example/plan.csv", "long " * 2000]
+    series = pd.Series(texts, name="words", index=[9, 8, 7, 6], dtype="string")
+    for source in (texts, tuple(texts), np.array(texts), series, Dataset.from_dict({"a": texts})["a"]):
+        assert read_posts(source, labelled=False).texts == [texts[0], *texts[2:]]
+    with pytest.raises(StanceMoEError, match=r"no file pots\.csv"):
+        read_posts(["pots.csv"], labelled=False)

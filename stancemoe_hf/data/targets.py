@@ -1,0 +1,33 @@
+"""Keeping posts about one target from being read as posts about another."""
+
+from collections.abc import Iterator
+
+from ..model.errors import StanceMoEError
+from .columns import USUAL_COLUMNS, Columns, usual_columns
+from .spelling import spelling_key, tidy
+from .table import Row, Table
+
+
+def require_target(table: Table, target: str, columns: Columns = USUAL_COLUMNS) -> None:
+    """Make the walk over `table` stop at a row whose target column names anything but `target`."""
+    if columns.target == "":
+        return
+    named = [name for name in columns.names if name != columns.target]
+    found = [index for index in usual_columns(table, "target") if table.columns[index] not in named]
+    fitting = {"", spelling_key(target)}
+
+    def checked(rows: Iterator[Row]) -> Iterator[Row]:
+        seen: set[str] = set()
+        for row in rows:
+            if (cell := row.text(found[0])) not in seen:
+                if spelling_key(cell) not in fitting:
+                    raise StanceMoEError(
+                        f"{table.origin(row)} has the {table.columns[found[0]]} {tidy(cell)[:60]!r}, but every post "
+                        f"would be read as about {target[:60]!r}.\nKeep only the rows about that target. If the "
+                        "column means something else, rename it or add --no-target-column."
+                    )
+                seen.add(cell)
+            yield row
+
+    if found:
+        table.rows = checked(table.rows)
