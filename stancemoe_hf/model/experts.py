@@ -3,7 +3,7 @@
 Each expert turns the token states H, (batch, length, hidden), into one vector, (batch, hidden). None sees padding.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +31,7 @@ class Expert(nn.Module):
         self.config = config
         hidden = config.text_config.hidden_size
         self.projection = nn.Linear(pooled_size or hidden, hidden, bias=False)
+        vars(self.projection)["starts_as_identity"] = pooled_size is None
 
     def pool(self, states: Tensor, masks: Masks) -> Tensor:
         raise NotImplementedError
@@ -60,25 +61,26 @@ class AttentionExpert(Expert):
         return weighted_mean(states, scores * masks.tokens)  # eq. 4
 
 
+class Phrases(nn.Conv1d):
+    """A convolution as one product and shifted sums, which can be quantised and needs no GPU plan for each length."""
+
+    def forward(self, states: Tensor) -> Tensor:
+        products = linear(states, self.weight.permute(2, 0, 1).flatten(0, 1)).float()
+        # A window starts at every real token and reads zeros past the end, so two words still fill the widest kernel.
+        parts = pad(products, (0, 0, 0, self.kernel_size[0] - 1)).split(self.out_channels, -1)
+        return sum((part[:, step : step + states.shape[1]] for step, part in enumerate(parts)), self.bias)
+
+
 class CnnExpert(Expert):
     def __init__(self, config: StanceMoEConfig) -> None:
         super().__init__(config, config.cnn_filters * len(config.cnn_widths))
         hidden = config.text_config.hidden_size
-        self.convolutions: Any = nn.ModuleList(nn.Conv1d(hidden, config.cnn_filters, k) for k in config.cnn_widths)
+        self.convolutions = nn.ModuleList(Phrases(hidden, config.cnn_filters, k) for k in config.cnn_widths)
 
     def pool(self, states: Tensor, masks: Masks) -> Tensor:
-        # One product with every column of every kernel, then shifted sums. Unlike a convolution, that can be
-        # quantised, and a GPU needs no new plan for each length.
-        columns = torch.cat([layer.weight.permute(2, 0, 1) for layer in self.convolutions])  # (all, filters, hidden)
-        products = linear(states.masked_fill(~masks.tokens[..., None], 0), columns.flatten(0, 1)).float()
-        # A window starts at every real token and reads zeros past the end, so two words still fill the widest kernel.
-        widths, length = self.config.cnn_widths, states.shape[1]
-        parts = iter(pad(products, (0, 0, 0, max(widths) - 1)).split(self.config.cnn_filters, -1))
-        phrases = [
-            sum((next(parts)[:, step : step + length] for step in range(width)), layer.bias)
-            for layer, width in zip(self.convolutions, widths, strict=True)
-        ]
-        return weighted_mean(torch.cat(phrases, -1).relu(), masks.tokens)  # eq. 5
+        states = states.masked_fill(~masks.tokens[..., None], 0)
+        phrases = torch.cat([convolution(states) for convolution in self.convolutions], -1)
+        return weighted_mean(phrases.relu(), masks.tokens)  # eq. 5
 
 
 class CueExpert(Expert):

@@ -15,7 +15,7 @@ from .checkpoint import HUB_OPTIONS, StanceMoEOutput, StanceMoEPreTrainedModel, 
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .entailment import EntailmentHead, unpack
 from .errors import StanceMoEError
-from .experts import Expert, MixtureHead
+from .experts import MixtureHead
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 from .markers import MarkerFinder, Masks, spellings
 from .tokenization_stancemoe import StanceMoETokenizer
@@ -47,9 +47,8 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
-        if isinstance(module, Expert) and module.projection.in_features == module.projection.out_features:
-            # Each expert starts by passing on what the encoder already knows.
-            initialization.eye_(module.projection.weight)
+        if getattr(module, "starts_as_identity", False):  # an expert begins by passing on what the encoder knows
+            initialization.eye_(module.weight)
 
     def forward(
         self,

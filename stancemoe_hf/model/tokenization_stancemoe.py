@@ -63,6 +63,8 @@ class StanceMoETokenizer(TokenizersBackend):
         """Tokenise a post or a list of posts. `text_pair` (or `target`) is one target, or one for each post."""
         single = isinstance(text, str)
         posts = [text] if single else text
+        if not isinstance(posts, list) and kwargs.get("return_tensors"):  # the pipeline takes it for one post
+            raise StanceMoEError(f"Pass a string or a list, such as list(posts), and not a {type(text).__name__}.")
         if posts is None or not all(isinstance(post, str) for post in posts):
             raise StanceMoEError("Each post must be a string. Replace missing values with an empty string.")
         targets = target if text_pair is None else text_pair

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from datasets import Dataset
@@ -150,3 +151,22 @@ def test_no_model_asks_the_hub_for_kernels(encoder, trained):
     new = StanceMoE.from_encoder(encoder, ["a", "b"])
     for model in (new, StanceMoE.from_pretrained(trained)):
         assert {module.use_kernels for module in model.modules() if hasattr(module, "use_kernels")} == {False}
+
+
+def test_the_square_experts_start_as_the_identity_and_keep_what_they_learn(encoder, tmp_path):
+    model = StanceMoE.from_encoder(encoder, LABELS)
+    for name in ("mean", "max", "attention", "cue", "contrast"):
+        assert model.head.experts[name].projection.weight.equal(torch.eye(32))
+    model.head.experts["max"].projection.weight.data += 1
+    model.save_pretrained(tmp_path)
+    assert StanceMoE.from_pretrained(tmp_path).head.experts["max"].projection.weight.equal(torch.eye(32) + 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"padding": True}])
+@pytest.mark.parametrize("kind", [pd.Series, np.array, tuple, lambda x: Dataset.from_dict({"text": x})["text"]])
+def test_the_pipeline_never_takes_a_column_for_one_post(kind, options, encoder):
+    model = StanceMoE.from_encoder(encoder, LABELS)
+    classify = pipeline("text-classification", model=model, tokenizer=model.tokenizer)
+    with pytest.raises(StanceMoEError, match=r"list\(posts\)"):
+        classify(kind(TEXTS[:4]), **options)
+    assert len(classify(list(kind(TEXTS[:4])), **options)) == 4

@@ -1,0 +1,1 @@
+from ..model.card import escape, model_card  # noqa: F401
