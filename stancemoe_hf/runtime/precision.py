@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_CPU: Any = getattr(torch.cpu, "get_capabilities", dict)()  # a model folder's copy may meet an older torch
+CPU: Any = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch lacks it
 # torch leaves float32 products to Intel's MKL, which runs at half the speed on AMD's AVX-512. Only AMD has SSE4a.
-SLOW_FLOAT32 = bool(torch.backends.mkldnn.is_available() and _CPU.get("avx512_f") and _CPU.get("sse4a"))
+SLOW_FLOAT32 = bool(torch.backends.mkldnn.is_available() and CPU.get("avx512_f") and CPU.get("sse4a"))
 
 
 class DirectLinear(nn.Linear):
