@@ -15,8 +15,8 @@ os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 os.environ |= {"HF_ASSETS_CACHE": (PRIVATE := tempfile.TemporaryDirectory()).name, "XDG_DATA_HOME": PRIVATE.name}
 os.environ.setdefault("ACCELERATE_USE_CPU", "1")  # set it to 0 to test on a GPU
 
-from stancemoe_hf import train
-from tests.encoders import ROWS, save_encoder
+from stancemoe_hf import train, zero_shot
+from tests.encoders import LABELS, ROWS, save_encoder
 
 gc.freeze()  # training collects garbage between folds, and need not search the libraries each time
 
@@ -50,6 +50,26 @@ def encoder_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder(encoder_of):
     return encoder_of("bert")
+
+
+@pytest.fixture(scope="session")
+def entailment_encoder(tmp_path_factory):
+    return save_encoder("deberta-v3", tmp_path_factory.mktemp("entailment"), entailment=True)
+
+
+@pytest.fixture(scope="session")
+def zero_shot_model(entailment_encoder, tmp_path_factory):
+    """Untrained, with the labels of the demo's posts and two hypotheses."""
+    folder = tmp_path_factory.mktemp("zero-shot") / "model"
+    return zero_shot(folder, labels=LABELS, encoder=entailment_encoder, max_length=48, neutral_threshold=0)
+
+
+@pytest.fixture(scope="session")
+def few_shot_model(posts_file, test_file, entailment_encoder, tmp_path_factory):
+    """The default recipe on few rows: two hypotheses, every layer frozen, and classifiers fitted by regression."""
+    folder = tmp_path_factory.mktemp("few-shot") / "model"
+    train(posts_file, folder, test=test_file, encoder=entailment_encoder, max_length=48, neutral_threshold=0)
+    return folder
 
 
 @pytest.fixture(scope="session")

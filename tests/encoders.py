@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModel, TokenizersBackend
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, TokenizersBackend
 
 ROOT = Path(__file__).parent.parent
 with (ROOT / "stancemoe_hf/demo/model_written_posts.csv").open(encoding="utf-8", newline="") as file:
@@ -81,7 +81,7 @@ def tokenizer_of(kind):
     return TokenizersBackend(tokenizer_object=backend, model_input_names=names, **SPECIAL)
 
 
-def save_encoder(name, folder):
+def save_encoder(name, folder, entailment=False):
     model_type, kind, settings = ENCODERS[name]
     tokenizer = tokenizer_of(kind)
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
@@ -89,12 +89,17 @@ def save_encoder(name, folder):
         model_type, vocab_size=len(tokenizer), max_position_embeddings=258, pad_token_id=1, **sizes | settings
     )
     torch.manual_seed(0)
-    encoder, counts = AutoModel.from_config(config), torch.ones(len(tokenizer), 3)
+    if entailment:
+        config.id2label = {0: "entailment", 1: "not_entailment"}
+        config.label2id = {label: row for row, label in config.id2label.items()}
+        config.initializer_range = 0.15  # so that the first token depends on the rest
+    encoder = (AutoModelForSequenceClassification if entailment else AutoModel).from_config(config)
+    counts, hint = torch.ones(len(tokenizer), 3), HINT * config.initializer_range / 0.02
     # In place of pretraining, three dimensions of each token hint at the labels that it occurs with.
     for row in ROWS:
         for token in set(tokenizer(row["text"], add_special_tokens=False)["input_ids"]):
             counts[token, LABELS.index(row["label"])] += 1
-    encoder.get_input_embeddings().weight.data[:, :3] += HINT * (counts.log() - counts.log().mean(1, keepdim=True))
+    encoder.get_input_embeddings().weight.data[:, :3] += hint * (counts.log() - counts.log().mean(1, keepdim=True))
     encoder.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -2,37 +2,53 @@
 
 import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import gather_object
 from datasets import Dataset
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data import Posts
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.batching import pad, take
-from ..runtime.devices import packs_bf16
+from ..runtime.devices import packs_bf16, process_state
 from ..runtime.precision import round_matrices
 from ..runtime.progress import progress_bar
 from ..scoring.torch_model import batches_on
 
 MEMORY_BOUND = 1 << 30  # bytes of trunk states for a set of posts; more than this goes to disk
+EXCHANGED_POSTS = 128  # from each process at a time
+
+Batch = dict[str, Tensor]
 
 
 class Features:
-    """Tokenised posts. Models that share a tokenizer and a trunk can share one of these."""
+    """Tokenised posts. Models that share a tokenizer and a trunk can share one of these.
 
-    def __init__(self, model: Any, posts: Posts, scratch: Path, bf16: bool = False) -> None:
+    If `shared`, the processes of a launch divide every pass over the posts, so all of them must ask for it.
+    """
+
+    shared = False
+
+    def __init__(
+        self,
+        model: StanceMoEForSequenceClassification,
+        posts: Posts,
+        scratch: Path,
+        bf16: bool = False,
+        shared: bool = False,
+    ) -> None:
         self.encoded = dict(model.tokenizer(posts.texts, posts.targets))
         self.pad_id = model.tokenizer.pad_token_id
         self.lengths = np.array([len(ids) for ids in self.encoded["input_ids"]])
-        self.starts = np.concatenate([[0], self.lengths.cumsum()])
-        self.bf16 = bf16
-        self.states: Tensor | None = None  # (all tokens, hidden)
+        self.bf16, self.shared = bf16, shared
+        self.states: list[Tensor] | None = None  # for each post, (tokens, hypotheses, hidden)
         if model.config.frozen_layers:
             self.states = self._run_trunk(model, scratch)
 
@@ -40,46 +56,65 @@ class Features:
         """Those rows, with `labels` for all posts as class ids or as probabilities."""
         return Dataset.from_dict({"row": rows, "length": self.lengths[rows], "labels": labels[rows].tolist()})
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Tensor]:
+    def collate(self, examples: list[dict[str, Any]]) -> Batch:
         rows = [example["row"] for example in examples]
         padded = pad(take(self.encoded, rows), self.pad_id)
         batch = {name: torch.from_numpy(values) for name, values in padded.items()} | self._beside_tokens(rows)
         return batch | {"labels": torch.tensor([example["labels"] for example in examples])}
 
+    def logits(self, model: StanceMoEForSequenceClassification) -> NDArray:
+        return self.by_post(lambda batch: model(**batch).logits, model.eval().device).astype(float)
+
+    def by_post(self, work: Callable[[Batch], Tensor], device: torch.device) -> NDArray:
+        """The vector that `work` gives each post, in the posts' order."""
+        found = dict(self._each(lambda batch: list(work(batch).cpu().numpy()), device))
+        return np.array([found[row] for row in range(len(found))])
+
     @torch.no_grad()
-    def logits(self, model: Any) -> NDArray:
-        logits = np.empty((len(self.lengths), model.config.num_labels))
-        for rows, batch in self.batches(model.eval().device):
-            logits[rows] = model(**batch).logits.cpu().numpy()
-        return logits
+    def _each(self, work: Callable[[Batch], list[NDArray]], device: torch.device) -> Iterator[tuple[int, NDArray]]:
+        """Every post's number and result. `work` gets batches of similar lengths, in these features' precision."""
+        state, order = process_state(), np.argsort(-self.lengths, kind="stable")
+        rank, size = (state.process_index, state.num_processes) if self.shared else (0, 1)
+        step = EXCHANGED_POSTS * size if size > 1 else len(order)
+        for start in range(0, len(order), step):
+            own, done = order[start : start + step][rank::size], []
+            for places, batch in batches_on(device, take(self.encoded, own), self.pad_id, self.bf16):
+                beside = {name: tensor.to(device) for name, tensor in self._beside_tokens(own[places]).items()}
+                done += zip(own[places].tolist(), work(batch | beside), strict=True)
+                if size == 1:
+                    yield from done
+                    done = []
+            if size > 1:
+                yield from gather_object(done)
 
-    def batches(self, device: torch.device) -> Iterator[tuple[NDArray, dict[str, Tensor]]]:
-        """All posts in sorted batches. The caller's loop runs in these features' precision."""
-        for rows, batch in batches_on(device, self.encoded, self.pad_id, self.bf16):
-            yield rows, batch | {name: tensor.to(device) for name, tensor in self._beside_tokens(rows).items()}
-
-    def _beside_tokens(self, rows: Any) -> dict[str, Tensor]:
+    def _beside_tokens(self, rows: Sequence[int]) -> Batch:
         if self.states is None:
             return {}
-        own = [self.states[self.starts[row] : self.starts[row + 1]] for row in rows]
-        return {"trunk_states": pad_sequence(own, batch_first=True)}
+        states = pad_sequence([self.states[row] for row in rows], batch_first=True)
+        return {"trunk_states": states.transpose(1, 2).flatten(0, 1)}
 
-    @torch.no_grad()
-    def _run_trunk(self, model: Any, scratch: Path) -> Tensor:
-        states = _allocate((int(self.starts[-1]), model.config.text_config.hidden_size), scratch)
+    def _run_trunk(self, model: StanceMoEForSequenceClassification, scratch: Path) -> list[Tensor]:
+        count = model.config.hypothesis_count
+        room = _allocate((int(self.lengths.sum()), count, model.config.text_config.hidden_size), scratch)
+        states = list(room.split(self.lengths.tolist()))
         if self.bf16:  # autocast would round frozen weights again for each batch
             model = copy.deepcopy(model, {id(part): part for part in (model.tokenizer, *model.parameters())})
             round_matrices(model, packs_bf16(model.device))
-        with progress_bar("Frozen layers", total=len(states)) as bar:
-            for rows, batch in self.batches(model.eval().device):
-                for row, own in zip(rows, model.run_trunk(**batch).cpu(), strict=True):
-                    states[self.starts[row] : self.starts[row + 1]] = own[: self.lengths[row]]
-                bar.update(self.lengths[rows].sum())
+
+        def run(batch: Batch) -> list[NDArray]:
+            longest = model.pairs(**batch)["attention_mask"].sum(1).view(-1, count).amax(1).tolist()
+            found = model.run_trunk(**batch).unflatten(0, (-1, count)).transpose(1, 2).float().cpu().numpy()
+            return [own[:length] for own, length in zip(found, longest, strict=True)]
+
+        with progress_bar("Frozen layers", total=len(room)) as bar:
+            for row, own in self._each(run, model.eval().device):
+                states[row] = states[row][: len(own)].copy_(torch.from_numpy(own))
+                bar.update(self.lengths[row])
         return states
 
 
-def _allocate(shape: tuple[int, int], scratch: Path) -> Tensor:
-    if (size := 4 * shape[0] * shape[1]) <= MEMORY_BOUND:
+def _allocate(shape: tuple[int, ...], scratch: Path) -> Tensor:
+    if (size := 4 * int(np.prod(shape))) <= MEMORY_BOUND:
         return torch.empty(shape)
     # The file has no name, so even a killed run leaves nothing. It is filled now because a full disk is an error
     # here, but a crash in the middle of a memory map. Only the first machine of a launch has the output folder.

@@ -11,20 +11,19 @@ from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
-from transformers import set_seed
 
 from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
-from ..model.tokenization_stancemoe import StanceMoETokenizer
-from ..runtime.devices import has_fast_bf16, on_main, process_state
-from ..runtime.precision import use_direct_products
+from ..runtime.devices import has_fast_bf16, on_main
 from ..runtime.progress import Progress, progress_bar
 from ..stats.metrics import macro_f1
 from ..store.run_record import FoldResult, RunRecord
+from .building import build_model as build_model
 from .features import Features
-from .probe import classifier_inputs, fit_probe
+from .probe import Probe
 from .recipe import Recipe
 from .trainer import fit
 
@@ -74,20 +73,12 @@ def fault_notes(record: RunRecord) -> list[str]:
     ]
 
 
-def build_model(recipe: Recipe, labels: list[str], tokenizer: StanceMoETokenizer) -> Any:
-    set_seed(recipe.seed)
-    names = ("frozen_share", "min_trained_layers", "cue_words", "contrast_words", "experts", "contrast_as_printed")
-    model = StanceMoEForSequenceClassification.from_encoder(
-        recipe.encoder, labels, tokenizer=tokenizer, **{key: getattr(recipe, key) for key in names}
-    )
-    use_direct_products(model)
-    return model.to(process_state().device)
-
-
-def encode(model: Any, data: LabelledData, scratch: Path) -> tuple[Features, Features | None]:
+def encode(
+    model: StanceMoEForSequenceClassification, data: LabelledData, scratch: Path
+) -> tuple[Features, Features | None]:
     """The training rows and the test rows. Those are scored in float32, as the stock pipeline will score them."""
-    training = Features(model, data.posts, scratch, has_fast_bf16(model.device))
-    return training, None if data.test is None else Features(model, data.test, scratch)
+    training = Features(model, data.posts, scratch, has_fast_bf16(model.device), shared=True)
+    return training, None if data.test is None else Features(model, data.test, scratch, shared=True)
 
 
 class FoldFitter:
@@ -99,6 +90,8 @@ class FoldFitter:
         self.model, self.recipe, self.data = model, recipe, data
         self.features, self.test_features = features
         self.gold = data.ids(data.posts)
+        self.targets = np.eye(len(data.labels))[self.gold]
+        self.starts_at_zero_shot = getattr(model, "entailment", None) is not None
 
     def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:
         gc.collect()  # the last Trainer's objects refer to each other, and hold its optimizer's state
@@ -106,11 +99,16 @@ class FoldFitter:
         shared = [self.model.tokenizer, *self.model.trunk_parameters().values()]
         model = copy.deepcopy(self.model, {id(part): part for part in shared})
         training, validation = self.data.split(fold)
-        if self.recipe.probe_first:
-            probe = fit_probe(self._probe_inputs[training], self.gold[training], self.recipe.class_balance)
-            model.head.classifier.load_state_dict(probe)
-        rows = [self.features.dataset(part, self.gold) for part in (training, validation)]
-        result = fit(model, self.recipe, rows[0], rows[1], self.features.collate, progress, self.recipe.seed + fold)
+        probe_only = self.starts_at_zero_shot and not self.recipe.min_trained_layers
+        if self.starts_at_zero_shot or self.recipe.probe_first:
+            calibrate_only = not (probe_only or self.recipe.probe_first)
+            line = self.probe.fit(self.probe_inputs[training], self.targets[training], calibrate_only)
+            self.probe.write(line, model)
+        if probe_only:
+            result = FoldResult(line(self.probe_inputs[validation]))
+        else:
+            rows = self.features.dataset(training, self.targets), self.features.dataset(validation, self.gold)
+            result = fit(model, self.recipe, *rows, self.features.collate, progress, self.recipe.seed + fold)
         result.train_seconds = time.perf_counter() - start
         if self.test_features is not None:
             result.test_logits = self.test_features.logits(model)
@@ -118,5 +116,10 @@ class FoldFitter:
         return model, result
 
     @cached_property
-    def _probe_inputs(self) -> NDArray:
-        return classifier_inputs(self.model, self.features)
+    def probe(self) -> Probe:
+        return Probe(self.model, self.recipe.class_balance)
+
+    @cached_property
+    def probe_inputs(self) -> NDArray:
+        """They are the same in every fold."""
+        return self.probe.inputs(self.features)

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..data import Posts
 from ..data.labelled import LabelledData
@@ -18,10 +16,10 @@ from ..model.errors import StanceMoEError
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..model.trunk import trunk_depth
 from ..runtime.devices import uses_cpu
-from ..store.locating import find_config
+from .building import make_tokenizer as make_tokenizer
+from .building import skeleton
 from .features import MEMORY_BOUND
 from .recipe import Recipe
-from .target import guess_target
 
 logger = logging.getLogger(__name__)
 
@@ -29,25 +27,6 @@ logger = logging.getLogger(__name__)
 FOREIGN_TOKENS_PER_LETTER = 0.37
 MULTILINGUAL_VOCABULARY = 200_000
 MEMORY_PER_WEIGHT = 16  # bytes, at the peak of the default recipe on long posts
-
-
-def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
-    find_config(recipe.encoder, "encoder")
-    stock = AutoTokenizer.from_pretrained(recipe.encoder)
-    if recipe.max_length > (limit := min(stock.model_max_length, _positions(_skeleton(recipe.encoder)))):
-        raise StanceMoEError(f"{recipe.encoder} reads at most {limit} tokens. Use --max-length {limit} or less.")
-    if recipe.guess_target and not (target or data.posts.targets):
-        target = guess_target(data.posts.texts, data.labels)
-        guess = f"The posts are read as being about {target!r}" if target else "The encoder does better with one"
-        logger.warning("No target is given. %s: --target names it.", guess)
-    return StanceMoETokenizer.wrap(
-        stock,
-        recipe.max_length,
-        target=target and target.strip(),
-        needs_target=data.posts.targets is not None,
-        target_template=recipe.target_template,
-        keep_end=recipe.keep_end,
-    )
 
 
 def summarise_rows(data: LabelledData) -> None:
@@ -64,7 +43,7 @@ def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe)
     summarise_rows(data)
     posts = data.posts
     targets: list[Any] = posts.targets or [None] * len(posts)
-    rooms = {target: tokenizer.room(tokenizer.prompt(target), recipe.max_length) for target in set(targets)}
+    rooms = {target: tokenizer.room(tokenizer.prompt(target), tokenizer.model_max_length) for target in set(targets)}
     cut = sum(n > rooms[target] for n, target in zip(tokenizer.count_tokens(posts.texts), targets, strict=True))
     logger.info(
         "Posts that will be cut to %d tokens: %s (%.0f%%)", recipe.max_length, f"{cut:,}", 100 * cut / len(posts)
@@ -75,15 +54,20 @@ def summarise(data: LabelledData, tokenizer: StanceMoETokenizer, recipe: Recipe)
 
 def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer, output: Path, folds: int) -> None:
     """`folds` are still to be trained."""
-    encoder = _skeleton(recipe.encoder)
+    encoder = skeleton(recipe.encoder)
     hidden, whole = encoder.config.hidden_size, 4 * encoder.num_parameters()
     layers = whole - 4 * encoder.get_input_embeddings().weight.numel()
     depth = trunk_depth(encoder.config.num_hidden_layers, recipe.frozen_share, recipe.min_trained_layers)
     own = layers * (1 - depth / encoder.config.num_hidden_layers) if depth else whole
     head = 4 * hidden * (5 * hidden + 2304)
-    needed = (whole - own) * (folds == recipe.folds) + folds * (own + head)
+    needed = (whole - own) * (folds == data.fold_count) + folds * (own + head)
     for posts in filter(None, (data.posts, data.test)):
-        states = 4 * hidden * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
+        states = (
+            4
+            * hidden
+            * len(tokenizer.question.hypotheses)
+            * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
+        )
         needed += states if depth and states > MEMORY_BOUND else 0
     free = shutil.disk_usage(output).free
     logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
@@ -96,23 +80,12 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
 
 def report_memory(recipe: Recipe) -> None:
     """The system ends a process that runs out of memory without a word, so say it now."""
-    needed, free = MEMORY_PER_WEIGHT * _skeleton(recipe.encoder).num_parameters(), psutil.virtual_memory().available
+    needed, free = MEMORY_PER_WEIGHT * skeleton(recipe.encoder).num_parameters(), psutil.virtual_memory().available
     if uses_cpu() and needed > free:
         logger.warning(
             f"Training may need {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free. If it crawls or is "
             "killed, close other programs, or use a smaller --recipe: medium, fast or small."
         )
-
-
-def _skeleton(encoder: str) -> Any:
-    with torch.device("meta"):
-        return AutoModel.from_config(AutoConfig.from_pretrained(encoder))
-
-
-def _positions(encoder: Any) -> int:
-    # RoBERTa and its kin start counting positions after the padding token's id.
-    reserved = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
-    return getattr(encoder.config, "max_position_embeddings", 1 << 30) - reserved
 
 
 def _report_skipped(skipped: list[tuple[str, str]]) -> None:

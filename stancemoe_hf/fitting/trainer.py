@@ -1,5 +1,6 @@
 """One model through Trainer, with the steps that are not matrix work made cheap."""
 
+import functools
 import logging
 import math
 import tempfile
@@ -12,11 +13,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
-from ..runtime.devices import any_length_attention, has_fast_bf16, process_state, reuse_freed_memory, uses_cpu
+from ..runtime.devices import any_length_attention, has_fast_bf16, process_state, uses_cpu
 from ..runtime.progress import Progress
 from ..stats import metrics
+from ..stats.logistic import class_weights
 from ..store.run_record import FoldResult
 from .dropout import use_cheap_dropout
 from .recipe import Recipe
@@ -33,13 +36,12 @@ def fit(
     progress: Progress,
     seed: int,
 ) -> FoldResult:
-    """Train `model` in place. It ends at its best epoch by validation macro-F1 or, with no validation, its last."""
+    """Train `model` in place. The result's logits are the last epoch's, which the validation rows did not choose."""
     state = process_state()
     if uses_cpu():
-        reuse_freed_memory()
         use_cheap_dropout(model)
     order = None if validation is None else np.argsort(np.array(validation["length"]), kind="stable")
-    keeper = _BestEpoch(model, recipe.patience, progress)
+    keeper = _History(model, recipe.patience, progress)
     with tempfile.TemporaryDirectory() as unused, any_length_attention(state.device):
         arguments = TrainingArguments(
             output_dir=unused,
@@ -83,7 +85,9 @@ def fit(
     model.load_state_dict(keeper.weights, strict=False)
     model.eval()
     logits = keeper.logits if order is None else keeper.logits[np.argsort(order)]
-    return FoldResult(logits, history=keeper.history, best_epoch=keeper.best_epoch)
+    return FoldResult(
+        logits, history=keeper.history, best_epoch=keeper.best_epoch if recipe.patience else len(keeper.history)
+    )
 
 
 class StanceScores(evaluate.Metric):
@@ -98,22 +102,34 @@ class StanceScores(evaluate.Metric):
         return {name: float(value) for name, value in metrics.overall(matrix).items()}
 
 
+@functools.cache
+def _scores() -> StanceScores:
+    """One for the process: Python drops a Ctrl-C that arrives while such an object is being deleted."""
+    with tempfile.TemporaryDirectory() as unused:  # it makes a folder even when it keeps everything in memory
+        return StanceScores(keep_in_memory=True, cache_dir=unused)
+
+
+def stance_loss(logits: Tensor, labels: Tensor, smoothing: float, weights: Tensor | None = None) -> Tensor:
+    """Cross-entropy with label smoothing. `labels` are class ids or probabilities, and `weights` are by class."""
+    losses = nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
+    if weights is not None:
+        losses = losses * (labels @ weights if labels.ndim > 1 else weights[labels])
+    return losses.mean()
+
+
 class _StanceTrainer(Trainer):
     def __init__(self, recipe: Recipe, **options: Any) -> None:
         super().__init__(**options)
         self.recipe = recipe
         self.class_weights = None
         if recipe.class_balance:
-            counts = torch.bincount(torch.tensor(self.train_dataset["labels"][:])).clamp(min=1)
-            weights = counts.float() ** -recipe.class_balance
-            self.class_weights = (weights * counts.sum() / (weights * counts).sum()).to(self.args.device)
+            weights = class_weights(np.array(self.train_dataset["labels"][:]), recipe.class_balance)
+            self.class_weights = torch.tensor(weights, dtype=torch.float32, device=self.args.device)
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, **_: Any) -> Any:
         labels = inputs.pop("labels")
         outputs = model(**inputs)
-        smoothing = self.recipe.label_smoothing
-        losses = nn.functional.cross_entropy(outputs["logits"], labels, label_smoothing=smoothing, reduction="none")
-        loss = (losses if self.class_weights is None else losses * self.class_weights[labels]).mean()
+        loss = stance_loss(outputs["logits"], labels, self.recipe.label_smoothing, self.class_weights)
         return (loss, outputs) if return_outputs else loss
 
     def create_optimizer(self, model: Any = None) -> Any:
@@ -127,9 +143,11 @@ class _StanceTrainer(Trainer):
         self.optimizer = self.adamw = optimizer_class(groups, weight_decay=0.0, **options)
         return self.optimizer
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
-        size = self.args.train_batch_size * self.args.world_size
-        return _SimilarLengths(np.array(self.train_dataset["length"]), size, self.args.seed)
+    def get_train_dataloader(self) -> DataLoader:
+        size, seed = self.args.train_batch_size, self.args.seed
+        sampler = _SimilarLengths(np.array(self.train_dataset["length"]), size * self.args.world_size, seed)
+        options = {"collate_fn": self.data_collator, "pin_memory": self.args.dataloader_pin_memory}
+        return self.accelerator.prepare(DataLoader(self.train_dataset, size, sampler=sampler, **options))
 
     def _clip_grad_norm(self, model: Any) -> Tensor:
         """On a CPU, let the fused optimizer apply the clipping as it goes, which saves a pass over the gradients."""
@@ -157,12 +175,11 @@ class _SimilarLengths(torch.utils.data.Sampler[int]):
         yield from np.append(self.random.permutation(whole.reshape(-1, self.batch_size)), rest).tolist()
 
 
-class _BestEpoch(TrainerCallback):
-    """Keeps the best epoch's trained weights in memory: no checkpoint is written only to be read back."""
+class _History(TrainerCallback):
+    """Records each epoch. With `patience`, it stops early and keeps the best epoch's trained weights in memory."""
 
     def __init__(self, model: Any, patience: int, progress: Progress) -> None:
         self.model, self.patience, self.progress = model, patience, progress
-        self.metric = StanceScores(keep_in_memory=True)
         self.history: list[dict[str, float]] = []
         self.weights: dict[str, Tensor] = {}
         self.logits: NDArray = np.empty(0)
@@ -171,11 +188,10 @@ class _BestEpoch(TrainerCallback):
 
     def judge(self, prediction: Any) -> dict[str, float]:
         logits = prediction.predictions
-        scores = self.metric.compute(predictions=logits.argmax(1), references=prediction.label_ids)
-        self.diverged = not np.isfinite(logits).all()
-        # A fold that diverges keeps its broken logits even after a good epoch, so that it is named and left out.
-        if self.diverged or scores["f1"] > self.best_f1:
-            self.best_f1, self.best_epoch, self.logits = scores["f1"], len(self.history), logits.astype(float)
+        scores = _scores().compute(predictions=logits.argmax(1), references=prediction.label_ids)
+        self.logits, self.diverged = logits.astype(float), not np.isfinite(logits).all()
+        if self.patience and scores["f1"] > self.best_f1:
+            self.best_f1, self.best_epoch = scores["f1"], len(self.history)
             self.weights = {name: p.detach().clone() for name, p in self.model.named_parameters() if p.requires_grad}
         return scores
 

@@ -1,7 +1,10 @@
 # An entailment encoder, asked whether the author supports the target. docs/results.md has the trials behind it.
 encoder: MoritzLaurer/deberta-v3-large-zeroshot-v2.0
 target_template: "The author supports {target}."
+opposing_template: "The author opposes {target}."
+neutral_threshold: -3
 guess_target: true
+fine_tune_from: 400
 frozen_share: 0.83
 min_trained_layers: 4
 folds: 3

@@ -2,4 +2,5 @@
 base: fast
 encoder: MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33
 frozen_share: 0.67
+fine_tune_from: 400
 learning_rate: 1.5e-4

@@ -7,8 +7,9 @@ from typing import Any
 
 from ..data import USUAL_COLUMNS, Columns, Source
 from ..data.splits import read_data
-from ..fitting.folds import FoldFitter, build_model, cross_validate, encode, fault_notes, finished_folds
-from ..fitting.preflight import check_disk, make_tokenizer, summarise
+from ..fitting.building import build_model, for_rows, make_tokenizer
+from ..fitting.folds import FoldFitter, cross_validate, encode, fault_notes, finished_folds
+from ..fitting.preflight import check_disk, summarise
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import claim, run_settings
 from ..runtime.devices import on_main
@@ -40,12 +41,13 @@ def train(
     output, recipe = Path(output).expanduser(), load_recipe(recipe, **settings)
     rows = read_data(data, test, columns, recipe.folds, recipe.seed, target)
     tokenizer = make_tokenizer(recipe, rows, target)
+    recipe = for_rows(recipe, rows, tokenizer)
     summarise(rows, tokenizer, recipe)
     with claim(output, run_settings("train", recipe, rows, target=target), rows) as folder:
         finished = on_main(lambda: intact_folds(finished_folds(rows, folder), output))
         if finished:
-            logger.info("Keeping %d finished folds of %d.", len(finished), recipe.folds)
-        if left := recipe.folds - len(finished):
+            logger.info("Keeping %d finished folds of %d.", len(finished), rows.fold_count)
+        if left := rows.fold_count - len(finished):
             on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
             model = build_model(recipe, rows.labels, tokenizer)
             on_main(lambda: refuse_other_trunk(model, output, list(finished)))

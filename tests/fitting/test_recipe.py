@@ -4,8 +4,9 @@ import pytest
 
 from stancemoe_hf import StanceMoEError
 from stancemoe_hf.fitting import preflight
-from stancemoe_hf.fitting.folds import build_model
+from stancemoe_hf.fitting.building import build_model, tokenizer_for
 from stancemoe_hf.fitting.recipe import Recipe, load_recipe, recipe_names
+from stancemoe_hf.model.question import Question
 
 
 def test_paper_is_table_3_and_nothing_more():
@@ -19,6 +20,13 @@ def test_built_in_recipes_load_and_multilingual_has_both_languages():
     assert {"but", "لكن"} <= set(recipes["multilingual"].contrast_words)
 
 
+def test_a_changed_recipe_does_not_keep_a_built_in_name(tmp_path):
+    (tmp_path / "paper.yaml").write_text('epochs: 1\nguess_target: "false"')
+    assert [load_recipe("paper", epochs=n).name for n in (10, 1)] == ["paper", "modified paper"]
+    mine = load_recipe(tmp_path / "paper.yaml")
+    assert (mine.name, mine.guess_target) == ("paper.yaml", False)
+
+
 def test_few_rows_get_more_epochs_unless_epochs_are_named():
     assert [load_recipe().epochs_for(rows) for rows in (30, 240, 5000)] == [8, 4, 2]
     assert load_recipe(epochs=1).epochs_for(30) == 1
@@ -29,7 +37,8 @@ def test_few_rows_get_more_epochs_unless_epochs_are_named():
     [({}, 0), ({"min_trained_layers": 2}, 1), ({"frozen_share": 0.83}, 2), ({"frozen_share": 0}, 0)],
 )
 def test_a_shallow_encoder_keeps_layers_to_train_unless_the_share_is_named(settings, frozen, encoder):
-    assert build_model(load_recipe(encoder=encoder, **settings), ["a", "b"], None).config.frozen_layers == frozen
+    recipe = load_recipe(encoder=encoder, **settings)
+    assert build_model(recipe, ["a", "b"], tokenizer_for(recipe, Question())).config.frozen_layers == frozen
 
 
 def test_too_little_free_memory_draws_a_notice(encoder, caplog, monkeypatch):
@@ -53,9 +62,11 @@ def test_a_file_changes_its_base_and_options_change_the_file(tmp_path):
     ("text", "message"),
     [
         ("epoch: 3", "no setting 'epoch'"),
-        ("epochs: many", "whole number"),
-        ("epochs:", "whole number"),
-        ("folds: 1", "from 2"),
+        ("epochs: many", "epochs is .*integer"),
+        ("epochs:", "epochs is .*integer"),
+        ("folds: 1", "equal to 2"),
+        ("guess_target: perhaps", "boolean"),
+        ("learning_rate: .nan", "finite"),
         ("base: best", "base must be"),
         ("- 3", "setting: value"),
         ("a: [", "not valid YAML"),

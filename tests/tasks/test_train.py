@@ -16,7 +16,6 @@ from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.fitting import features, folds, trainer
 from stancemoe_hf.fitting.dropout import CheapDropout
-from stancemoe_hf.fitting.target import guess_target
 from stancemoe_hf.store.run_record import FoldResult
 from tests.encoders import ROWS
 
@@ -24,7 +23,7 @@ POSTS = pd.DataFrame(ROWS[:60])
 QUICK = {"folds": 2, "epochs": 1}
 
 
-def test_out_of_fold_logits_are_in_the_rows_order_and_from_the_best_epoch(trained):
+def test_out_of_fold_logits_are_in_the_rows_order_and_from_an_epoch_that_they_did_not_choose(trained):
     record = RunRecord.load(trained)
     saved = np.load(trained / "run/out_of_fold_logits.npy")
     for fold, result in enumerate(record.results):
@@ -32,8 +31,8 @@ def test_out_of_fold_logits_are_in_the_rows_order_and_from_the_best_epoch(traine
         again = Predictor(trained / f"fold-{fold}", precision="fp32")(record.data.posts.take(rows).texts).logits
         tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-4
         np.testing.assert_allclose(again * record.temperature, saved[rows], atol=tolerance)
-        assert record.fold_f1[fold] == pytest.approx(max(epoch["eval_f1"] for epoch in result.history))
-    assert any(result.best_epoch < len(result.history) for result in record.results)
+        assert record.fold_f1[fold] == pytest.approx(result.history[-1]["eval_f1"])
+        assert result.best_epoch == len(result.history)
 
 
 def test_the_record_has_scores_settings_and_versions(trained):
@@ -156,15 +155,12 @@ def test_labels_that_name_a_side_supply_the_missing_target(tiny_recipe, tmp_path
     assert "The target is Bridge." in (tmp_path / "README.md").read_text()
 
 
-def test_without_such_labels_the_commonest_subject_does():
-    texts = [
-        "#tag @user They like Marrowby.",
-        "#tag @user they hate marrowby",
-        "#tag Marrowby's boat",
-        "#tag they said",
-    ]
-    assert guess_target(texts, ["favor", "against"]) == "Marrowby"
-    assert guess_target([f"the {word}" for word in "abcdefghijklmnop"], ["favor", "against"]) is None
+def test_no_word_of_the_posts_becomes_the_target(tiny_recipe, tmp_path, caplog):
+    frame = POSTS.assign(text="Marrowby " + POSTS.text, label=np.where(POSTS.label == "Neutral", "against", "favor"))
+    train(frame, tmp_path, recipe=tiny_recipe, guess_target=True, **QUICK)
+    assert AutoTokenizer.from_pretrained(tmp_path).question.target is None
+    assert "Marrowby" not in (tmp_path / "README.md").read_text() + (tmp_path / "config.json").read_text()
+    assert "--target" in caplog.text
 
 
 def test_the_command_describes_the_data_before_it_trains(tiny_recipe, tmp_path, capsys):

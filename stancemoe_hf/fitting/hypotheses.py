@@ -1,0 +1,33 @@
+"""The hypothesis that each label stands for, as far as its name shows it. No post is read."""
+
+import re
+from collections.abc import Sequence
+
+from .recipe import Recipe
+
+SUPPORTING = re.compile(r"(in )?favou?r(s|able)?|pro|for|support(s|ing|ive)?|agrees?|positive")
+OPPOSING = re.compile(r"against|anti|con(tra)?|oppos(es?|ed|ing)|disagrees?|negative")
+SIDE = re.compile(r"(pro|anti)[\s_-]+(\w.*)", re.IGNORECASE)
+
+
+def named_side(labels: Sequence[str]) -> str | None:
+    """The first side that a label names, such as Ferry in Pro-Ferry."""
+    return next((side[2] for label in labels if (side := SIDE.fullmatch(label))), None)
+
+
+def label_hypotheses(labels: Sequence[str], recipe: Recipe) -> dict[str, str]:
+    """The labels that take a side, each with its hypothesis. A supporting one comes first."""
+    supporting, opposing = {}, {}
+    if recipe.opposing_template is None:
+        return {}
+    for label in labels:
+        name = re.sub(r"[\s_-]+", " ", label).casefold()
+        if side := SIDE.fullmatch(label):
+            name, target = side[1].casefold(), side[2].replace("_", " ")
+        else:
+            target = "{target}"
+        if SUPPORTING.fullmatch(name):
+            supporting[label] = recipe.target_template.replace("{target}", target)
+        elif OPPOSING.fullmatch(name):
+            opposing[label] = recipe.opposing_template.replace("{target}", target)
+    return supporting | opposing
