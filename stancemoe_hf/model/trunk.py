@@ -37,6 +37,8 @@ def run_trunk(encoder: Any, depth: int, **inputs: Tensor) -> Tensor:
 
 
 def run_above(encoder: Any, depth: int, trunk_states: Tensor, attention_mask: Tensor) -> Tensor:
+    if depth == encoder.config.num_hidden_layers:
+        return getattr(encoder, FINAL_NORM, nn.Identity())(trunk_states)
     path = _layers_path(encoder)
     upper = _view(encoder, path, encoder.get_submodule(path)[depth:])
     return run_whole(_view(upper, "embeddings", _Given()), inputs_embeds=trunk_states, attention_mask=attention_mask)
@@ -52,7 +54,7 @@ def splits_exactly(encoder: Any, depth: int) -> bool:
         whole = run_whole(encoder.eval(), input_ids=ids, attention_mask=mask)
         parts = run_above(encoder, depth, run_trunk(encoder, depth, input_ids=ids, attention_mask=mask), mask)
         return torch.allclose(whole, parts, atol=1e-6)
-    except (LookupError, AttributeError, TypeError, ValueError, RuntimeError):
+    except Exception:
         return False
     finally:
         encoder.train(was_training)
