@@ -1,19 +1,21 @@
-"""Reads a run's rows and deals them into folds so that no post is judged by a model that saw it."""
+"""Reads a run's rows and splits them so that no post is judged by a model that saw it."""
 
-import warnings
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import StratifiedGroupKFold
 
 from ..model.errors import StanceMoEError
 from . import Columns, Posts, Source, read_posts
+from .assignment import assign_folds, linked_rows
+from .duplicates import PostIndex, name_key, post_key
 from .labelled import LabelledData
+
+__all__ = ["assign_folds", "post_keys", "read_data", "without"]
+
+logger = logging.getLogger(__name__)
 
 
 def read_data(
@@ -24,71 +26,69 @@ def read_data(
     seed: int,
     target: str | None = None,
 ) -> LabelledData:
+    """The rows with their folds, of which there are fewer than `folds` where the rows cannot fill them."""
     if target is not None and (columns.target or not target.strip()):
         raise StanceMoEError("Give either --target with the one target of all posts, or --target-column.")
-    posts = read_posts(sources, columns, with_targets=target is None)
+    posts = read_posts(sources, columns, target=target)
     labels = _labels(posts)
     held_out = None
     if test is not None:
-        with_targets = posts.targets is not None
-        options = replace(columns, group=None)
-        held_out = read_posts(test, options, with_targets=with_targets, known_labels=labels, trained_on=posts.columns)
-        if with_targets and held_out.targets is None:
-            raise StanceMoEError("The training rows have targets and the test rows have none. Add their target column.")
+        held_out = _read_test(test, columns, target, posts, labels)
         posts = without(posts, held_out, "also in the test rows, so not trained on")
-    _check_class_sizes(posts, labels, folds)
-    return LabelledData(labels, posts, assign_folds(posts, folds, seed), held_out)
-
-
-def text_key(text: str) -> str:
-    """Posts that differ only in letter case or spacing are the same post."""
-    return " ".join(text.casefold().split())
+        _report_overlap(posts, held_out)
+    return LabelledData(labels, posts, assign_folds(posts, _fold_count(posts, labels, folds), seed), held_out)
 
 
 def post_keys(posts: Posts) -> list[tuple[str, str]]:
     targets = posts.targets or [""] * len(posts)
-    return [(text_key(text), text_key(target)) for text, target in zip(posts.texts, targets, strict=True)]
+    return [(post_key(text), name_key(target)) for text, target in zip(posts.texts, targets, strict=True)]
 
 
 def without(posts: Posts, others: Posts, reason: str) -> Posts:
     """`posts` less those that are also in `others`, which are listed as skipped."""
-    taken = set(post_keys(others))
-    repeated = np.array([key in taken for key in post_keys(posts)], dtype=bool)
+    repeated = np.array(PostIndex.of(others.texts, others.targets).find(posts.texts, posts.targets)) >= 0
     skipped = [*posts.skipped, *((posts.origins[row], reason) for row in np.flatnonzero(repeated))]
     return replace(posts.take(np.flatnonzero(~repeated).tolist()), skipped=skipped)
 
 
-def assign_folds(posts: Posts, count: int, seed: int) -> NDArray:
-    """Stratified folds in which repeats of a text, and the rows of a group, stay together."""
-    units = _units(posts)
-    if (distinct := len(set(units))) < count:
-        raise StanceMoEError(
-            f"The rows form only {distinct} groups that share no text, too few for {count} folds. "
-            + (f"Use --folds {distinct}." if distinct > 1 else "Choose another --group-column.")
+def _read_test(test: Source, columns: Columns, target: str | None, posts: Posts, labels: list[str]) -> Posts:
+    def read(columns: Columns) -> Posts:
+        return read_posts(
+            test,
+            columns,
+            with_targets=bool(posts.targets),
+            target=target,
+            known_labels=labels,
+            trained_on=posts.columns,
         )
-    labels = np.array(posts.labels)
-    folds = np.empty(len(posts), dtype=int)
-    with warnings.catch_warnings(action="ignore"):  # of small classes, which are refused with a better message
-        splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(units, labels, units))
-    for fold, (training, validation) in enumerate(splits):
-        if not len(validation):
-            raise StanceMoEError(f"The groups are too uneven to fill {count} folds. Use fewer --folds.")
-        if lost := set(labels) - set(labels[training]):
-            raise StanceMoEError(
-                f"All rows of {str(min(lost))!r} are repeats or share a group, so fold {fold} could not learn it. "
-                "Add other posts with that label, or choose another --group-column."
+
+    try:
+        held_out = read(columns)
+    except StanceMoEError:
+        if not columns.group:
+            raise
+        held_out = read(replace(columns, group=None))  # any other fault is raised again
+        logger.warning(f"The test rows have no column {columns.group!r}, so groups that they share cannot be counted.")
+    if posts.targets and not held_out.targets:
+        raise StanceMoEError("The training rows have targets and the test rows have none. Add their target column.")
+    return held_out
+
+
+def _report_overlap(posts: Posts, test: Posts) -> None:
+    """Some benchmarks share texts or groups by design, so these rows stay."""
+    groups = set(map(name_key, posts.groups or []))
+    overlaps = {
+        "have the text of a training row with another target": [
+            x >= 0 for x in PostIndex.of(posts.texts).find(test.texts)
+        ],
+        "are in a group that has training rows too": [name_key(group) in groups for group in test.groups or []],
+    }
+    for kind, shared in overlaps.items():
+        if any(shared):
+            logger.warning(
+                f"{sum(shared):,} of the {len(test):,} test rows {kind} (first at {test.origins[shared.index(True)]}). "
+                "They are kept, so the test score may be higher than on new posts."
             )
-        folds[validation] = fold
-    return folds
-
-
-def _units(posts: Posts) -> NDArray:
-    """Number the sets of rows that are linked by a shared text or group."""
-    first: dict[tuple[str, str], int] = {}
-    keys = [(row, ("text", text_key(text))) for row, text in enumerate(posts.texts)]
-    keys += [(row, ("group", text_key(group))) for row, group in enumerate(posts.groups or [])]
-    links = np.array([(row, first.setdefault(key, row)) for row, key in keys]).T
-    return connected_components(coo_array((np.ones(len(keys)), tuple(links)), shape=(len(posts),) * 2), False)[1]
 
 
 def _labels(posts: Posts) -> list[str]:
@@ -104,17 +104,20 @@ def _labels(posts: Posts) -> list[str]:
     return labels
 
 
-def _check_class_sizes(posts: Posts, labels: list[str], folds: int) -> None:
+def _fold_count(posts: Posts, labels: list[str], wanted: int) -> int:
     counts = Counter(posts.labels)
     if not counts:
         raise StanceMoEError(
             "Every training row is also a test row. Give --test posts that are not in the training data."
         )
     label = min(labels, key=counts.__getitem__)
-    if (size := counts[label]) < folds:
-        first = f" (first at {posts.origins[(posts.labels or []).index(label)]})" if size else ""
-        fewer = f", or use --folds {size}" if size > 1 else ""
-        raise StanceMoEError(
-            f"The label {label!r} has {size} training rows{first}, too few for {folds} folds. "
-            f"Correct it if it is a typo, add rows{fewer}."
-        )
+    first = f" (first at {posts.origins[(posts.labels or []).index(label)]})" if counts[label] else ""
+    smallest = f"The label {label!r} has {counts[label]} training row{'s' * (counts[label] != 1)}{first}"
+    if counts[label] < 2:
+        raise StanceMoEError(f"{smallest}, and needs at least 2. Correct it if it is a typo, or add rows.")
+    units = len(linked_rows(posts))
+    count = max(2, min(wanted, counts[label], units))
+    if count < wanted and units > 1:
+        cause = smallest if count == counts[label] else f"The rows form only {units} groups that share no text"
+        logger.warning(f"{cause}, so there are {count} folds in place of {wanted}.")
+    return count

@@ -13,8 +13,11 @@ from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
 from ..model.integrity import checksums
 from ..runtime.devices import on_main
-from ..runtime.files import UNFINISHED, exclusive, holds_json, read_json, write_json, write_text
-from ..store.run_record import RECORD_VERSION
+from ..runtime.files import UNFINISHED, exclusive, read_json, remove, write_json, write_text
+from ..store.held_out import keep_by_id
+from ..store.locating import model_id
+from ..store.rows import save_rows
+from ..store.run_record import RECORD_VERSION, has_record
 from .recipe import Recipe
 
 LIBRARIES = ("stancemoe_hf", "torch", "transformers", "accelerate", "datasets", "scikit-learn")
@@ -23,15 +26,16 @@ LOCK = ".lock"
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 BEFORE_SETTINGS = {"run", LOCK, f".settings.json{UNFINISHED}"}
 # A run that was stopped this early has nothing to lose, so the folder is free for other settings.
-BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "posts.json", "folds.json"}
+BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "rows.json", "posts.json", "folds.json"}
 
 
 def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
     """All that decides a run's result."""
     rows = [(x.texts, x.labels, x.targets, x.groups) for x in (data.posts, data.test) if x is not None]
+    rows_and_folds = digest([rows, data.folds.tolist()])
     local = sorted(file for file in Path(recipe.encoder).glob("[!.]*") if file.suffix in (".safetensors", ".bin"))
     weights = {"encoder_weights": checksums(local)} if local else {}
-    return {"command": command, "data_hash": digest(rows), "recipe": asdict(recipe), **weights, **more}
+    return {"command": command, "data_hash": rows_and_folds, "recipe": asdict(recipe), **weights, **more}
 
 
 def digest(value: Any) -> str:
@@ -40,7 +44,7 @@ def digest(value: Any) -> str:
 
 @contextmanager
 def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterator[Path]:
-    """Hold `output` for the block, and yield its record folder with the settings and the rows in it."""
+    """Hold `output` for the block, and yield its record folder with the settings and the rows' labels in it."""
     record = output / "run"
 
     def take() -> None:
@@ -50,16 +54,18 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
         if _holds_more_than(output, BEFORE_ANY_WORK):
             _refuse_other_settings(output, read_json(record / "settings.json"), settings)
         else:
+            remove(record / "posts.json")  # where format 1 kept the posts
             versions = {name: version(name) for name in LIBRARIES}
             write_json(record / "settings.json", {"format_version": RECORD_VERSION, **settings, "versions": versions})
-        # This keeps the posts out of git and out of `hf upload`, which reads only the one at the top.
+        # This keeps the record out of git and out of `hf upload`, which reads only the one at the top.
         if not (ignored := output / ".gitignore").exists():
             write_text(ignored, "run/\n")
-        data.save(record)
+        save_rows(data, record)
 
     with ExitStack() as held:
         on_main(take)
         yield record
+        on_main(lambda: has_record(output) and keep_by_id(output, model_id(str(output))))
 
 
 def _holds_more_than(folder: Path, names: set[str]) -> bool:
@@ -67,15 +73,17 @@ def _holds_more_than(folder: Path, names: set[str]) -> bool:
 
 
 def _refuse_other_contents(output: Path) -> None:
-    if holds_json(output / "run" / "settings.json", "data_hash"):
+    if (settings := output / "run" / "settings.json").is_file() and "data_hash" in read_json(settings):
         return
     if output.is_file() or _holds_more_than(output, BEFORE_SETTINGS):
         raise StanceMoEError(f"{output} already holds something else. Choose a new or empty folder for --output.")
 
 
 def _refuse_other_settings(output: Path, saved: dict[str, Any], settings: dict[str, Any]) -> None:
+    if saved["format_version"] != RECORD_VERSION:
+        raise StanceMoEError(f"{output} holds a run of another release, which stays as it is. Choose another --output.")
     before, now = ({**x, **x.get("recipe", {}), "recipe": None, "name": None} for x in (saved, settings))
-    for key, value in now.items():
+    for key, value in sorted(now.items(), key=lambda item: item[0] == "data_hash"):  # a seed changes the folds too
         if before.get(key) != value:
             change = "other data" if key.endswith("_hash") else f"{key} {before.get(key)!r:.60}, not {value!r:.60}"
             raise StanceMoEError(f"{output} holds a run with {change}. Repeat its command, or choose another --output.")

@@ -58,7 +58,12 @@ def write_array(path: Path, array: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError:
+        raise StanceMoEError(
+            f"{path} is damaged or cut short. Copy it again, or repeat the command that wrote it."
+        ) from None
 
 
 def holds_json(path: Path, key: str) -> bool:

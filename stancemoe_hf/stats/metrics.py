@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import betaincinv, log_softmax
 
-RESAMPLES = 2000
+from .bootstrap import Tally
+
 SIDES = ({"favor", "favour", "pro"}, {"against", "con"})
 
 
@@ -28,10 +29,13 @@ def per_class(matrix: NDArray) -> dict[str, NDArray]:
     }
 
 
-def overall(matrix: NDArray, labels: Sequence[str] = ()) -> dict[str, NDArray]:
-    """Accuracy and macro scores. As in scikit-learn, a class that is neither true nor predicted does not count."""
-    classes = per_class(matrix)
-    present = ((matrix.sum(-1) + matrix.sum(-2)) > 0).sum(-1)
+def overall(matrix: NDArray, labels: Sequence[str] = (), drawn_from: NDArray | None = None) -> dict[str, NDArray]:
+    """Accuracy and macro scores. As in scikit-learn, a class that is neither true nor predicted does not count.
+
+    Resamples count the classes of the matrix that they were `drawn_from`, so that missing a rare class is no gain.
+    """
+    classes, whole = per_class(matrix), matrix if drawn_from is None else drawn_from
+    present = ((whole.sum(-1) + whole.sum(-2)) > 0).sum(-1)
     scores = {"accuracy": np.trace(matrix, axis1=-2, axis2=-1) / matrix.sum((-2, -1))}
     scores |= {name: values.sum(-1) / present for name, values in classes.items()}
     sides = [[index for index, label in enumerate(labels) if label.casefold() in side] for side in SIDES]
@@ -45,22 +49,29 @@ def macro_f1(gold: ArrayLike, logits: NDArray) -> float:
 
 
 def score(
-    gold: ArrayLike, predicted: ArrayLike, labels: Sequence[str], targets: Sequence[str] | None = None
+    gold: ArrayLike,
+    predicted: ArrayLike,
+    labels: Sequence[str],
+    targets: Sequence[str] | None = None,
+    groups: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """Every score from 0 to 1, as plain JSON values. `intervals` hold 95% of a bootstrap over the rows."""
-    gold, predicted = np.asarray(gold), np.asarray(predicted)
+    """Every score from 0 to 1, as plain JSON values. `intervals` hold 95% of a bootstrap over the rows.
+
+    With `groups`, they also hold 95% of a bootstrap over whole groups. That alone is too narrow where groups are few.
+    """
+    gold, predicted = np.asarray(gold, dtype=int), np.asarray(predicted, dtype=int)
     matrix = confusion(gold, predicted, len(labels))
-    # Drawing rows with replacement is drawing the matrix's cells, which costs the same for any number of rows.
-    draws = np.random.default_rng(0).multinomial(len(gold), matrix.ravel() / len(gold), RESAMPLES)
-    draws = draws.reshape(-1, *matrix.shape)
+    cells = (gold * len(labels) + predicted)[None]
+    units = [None] if groups is None else [None, groups]
+    draws = np.array([Tally(cells, matrix.shape, unit).resamples() for unit in units])
     classes, class_draws = per_class(matrix), per_class(draws)
     result: dict[str, Any] = {name: float(value) for name, value in overall(matrix, labels).items()}
     result["rows"] = len(gold)
-    result["intervals"] = {name: interval(values) for name, values in overall(draws, labels).items()}
+    result["intervals"] = {name: interval(values) for name, values in overall(draws, labels, matrix).items()}
     result["per_class"] = {
         label: {name: float(values[index]) for name, values in classes.items()}
         | {"support": int(matrix[index].sum())}
-        | {"intervals": {name: interval(values[:, index]) for name, values in class_draws.items()}}
+        | {"intervals": {name: interval(values[..., index]) for name, values in class_draws.items()}}
         for index, label in enumerate(labels)
     }
     result["confusion"] = matrix.tolist()
@@ -77,7 +88,14 @@ def score(
 
 
 def interval(draws: NDArray) -> list[float]:
-    return np.quantile(draws, [0.025, 0.975]).tolist()
+    """The middle 95% along the last axis. Of several bootstraps, it is the span of them all."""
+    low, high = np.quantile(draws, [0.025, 0.975], axis=-1)
+    return [float(low.min()), float(high.max())]
+
+
+def spread(values: NDArray) -> float:
+    """The sample standard deviation, which every table of folds or seeds gives."""
+    return float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
 
 
 def fit_temperature(gold: NDArray, logits: NDArray) -> float:
@@ -107,9 +125,13 @@ def calibration_error(gold: NDArray, probabilities: NDArray) -> float:
 
 
 def threshold_for_precision(confidence: NDArray, correct: NDArray, precision: float) -> float:
-    """The lowest score at and above which that share of the labels was right; infinity if there is none."""
+    """The lowest score at and above which that share of the labels is right; infinity if the rows cannot show one.
+
+    The share is the lower end of Clopper and Pearson's 95% interval, since the share seen falls short half the time.
+    """
     order = np.argsort(-confidence, kind="stable")
-    ranked = confidence[order]
-    reached = np.cumsum(correct[order]) / np.arange(1, len(order) + 1) >= precision
+    ranked, hits = confidence[order], np.cumsum(correct[order])
+    misses = np.arange(1, len(order) + 1) - hits
+    reached = (hits > 0) & (betaincinv(np.maximum(hits, 1), misses + 1, 0.025) >= precision)
     reached &= np.append(ranked[1:] < ranked[:-1], True)  # a threshold cannot part rows with equal scores
     return float(ranked[reached][-1]) if reached.any() else float("inf")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data import write_table
-from ..model.card import escape
 from ..runtime.files import write_text
+from ..store.card import escape
 
 LATEX_SPECIAL = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

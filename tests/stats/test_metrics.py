@@ -39,7 +39,32 @@ def test_the_temperature_undoes_a_known_distortion():
     assert metrics.calibration_error(gold, softmax(logits / 3, 1)) > 0.15
 
 
-def test_the_threshold_is_the_lowest_that_reaches_the_precision():
-    confidence, correct = np.array([0.9, 0.8, 0.7, 0.7, 0.5]), np.array([True, True, True, False, False])
-    assert [metrics.threshold_for_precision(confidence, correct, p) for p in (1, 0.75, 0.5)] == [0.8, 0.7, 0.5]
-    assert metrics.threshold_for_precision(confidence, ~correct, 0.9) == np.inf
+def test_a_rare_class_that_is_never_found_counts_in_every_resample():
+    assert metrics.score([0] * 97 + [1] * 3, [0] * 100, ["a", "b"])["intervals"]["f1"][1] == 0.5
+
+
+def test_groups_are_resampled_whole():
+    gold, predicted = np.random.default_rng(0).integers(2, size=(2, 50))
+    alone = metrics.score(gold, predicted, ["a", "b"])["intervals"]["f1"]
+    repeated = np.repeat(gold, 20), np.repeat(predicted, 20), ["a", "b"]
+    assert metrics.score(*repeated, groups=np.repeat(range(50), 20))["intervals"]["f1"] == pytest.approx(alone)
+    by_rows = metrics.score(*repeated)["intervals"]["f1"]
+    assert np.ptp(by_rows) < np.ptp(alone) / 3
+    assert metrics.score(*repeated, groups=["one"] * 1000)["intervals"]["f1"] == by_rows
+
+
+def test_the_threshold_is_the_lowest_whose_precision_is_certain_enough():
+    confidence, correct = np.repeat([0.9, 0.8, 0.5], 100), np.arange(300) < 190
+    thresholds = [metrics.threshold_for_precision(confidence, correct, p) for p in (1, 0.97, 0.95, 0.9, 0.5)]
+    assert thresholds == [np.inf, np.inf, 0.9, 0.8, 0.5]
+    assert metrics.threshold_for_precision(confidence, np.zeros(300, bool), 0.01) == np.inf
+
+
+@pytest.mark.parametrize(("rows", "precision"), [(150, 0.95), (150, 0.85), (1000, 0.95), (1000, 0.85)])
+def test_the_threshold_seldom_falls_short_on_new_posts(rows, precision):
+    random, short = np.random.default_rng(0), []
+    for _ in range(300):
+        confidence = random.uniform(0.5, 1, rows)
+        threshold = metrics.threshold_for_precision(confidence, random.random(rows) < confidence, precision)
+        short.append((threshold + 1) / 2 < precision)
+    assert np.mean(short) <= 0.05

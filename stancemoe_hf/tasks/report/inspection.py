@@ -28,7 +28,7 @@ class Inspection:
         for network in self.networks:
             network.tokenizer = self.predictor.tokenizer
         self.labels, self.scored = record.data.labels, record.out_of_fold
-        self.folds = record.data.folds[record.judged_rows]
+        self.folds = record.data.folds
         posts = self.scored.posts
         self.texts = posts.texts
         self.targets: Any = posts.targets if self.predictor.needs_target else [None] * len(posts)
