@@ -96,7 +96,7 @@ class HeldOut:
         return None if isinstance(self._posts, AbsentPosts) else self._posts.texts
 
     def trained_on(self, texts: Iterable[str], targets: Iterable[str] | None = None) -> tuple[NDArray, NDArray]:
-        """Which of the posts are labelled rows of the run or copies of them, and the held-out probabilities of those."""
+        """Which of the posts are labelled rows of the run or copies of them, and their held-out probabilities."""
         rows = np.array(self._index.find(texts, targets), dtype=int)
         return rows >= 0, softmax(self.all_logits, axis=1)[rows[rows >= 0]]
 
