@@ -2,13 +2,15 @@
 
     python training/tune.py DATA --rows 1500 "{frozen_share: 0.5}" "{frozen_share: 0.75}"
 
-Each variation changes --recipe and prints one line of JSON. It trains the first of three folds or, with --probe, only
-fits a linear probe on the untrained model in each of five folds, which costs one pass over the posts.
+Each variation changes --recipe, trains the first of --folds folds, and prints one line of JSON. Variations in a row
+that read the posts alike share one pass through the frozen layers.
 """
 
 import argparse
 import json
 import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +23,10 @@ from sklearn.metrics import log_loss
 from stancemoe_hf.data import read_posts
 from stancemoe_hf.data.labelled import LabelledData
 from stancemoe_hf.data.splits import assign_folds
-from stancemoe_hf.fitting.folds import FoldFitter, build_model, encode
-from stancemoe_hf.fitting.preflight import make_tokenizer
-from stancemoe_hf.fitting.probe import classifier_inputs, fit_probe
+from stancemoe_hf.fitting.building import build_model, make_tokenizer
+from stancemoe_hf.fitting.folds import FoldFitter, encode
 from stancemoe_hf.fitting.recipe import load_recipe
+from stancemoe_hf.runtime.devices import reuse_freed_memory
 from stancemoe_hf.stats import metrics
 
 ENCODING = (
@@ -34,7 +36,7 @@ ENCODING = (
     "frozen_share",
     "min_trained_layers",
     "target_template",
-    "guess_target",
+    "opposing_template",
 )
 TRAINING = (
     "epochs",
@@ -64,31 +66,31 @@ def main() -> None:
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--target")
     parser.add_argument("--rows", type=int, help="use a random sample of this size")
-    parser.add_argument("--probe", action="store_true")
+    parser.add_argument("--folds", type=int, default=3)
     args = parser.parse_args()
+    reuse_freed_memory()
     posts = read_posts(args.data, with_targets=args.target is None)
     posts = posts.take(np.random.default_rng(0).permutation(len(posts))[: args.rows])
-    data = LabelledData(sorted(set(posts.labels)), posts, assign_folds(posts, 5 if args.probe else 3, 0))
+    data = LabelledData(sorted(set(posts.labels)), posts, assign_folds(posts, args.folds, 0))
     gold, encoded_as = data.ids(posts), None
     for variation in args.variations:
-        recipe = load_recipe(args.recipe, **variation)
+        recipe = replace(load_recipe(args.recipe), min_steps=0, **variation)
         settings = {name: getattr(recipe, name) for name in ENCODING}
         if settings != encoded_as:
             model = build_model(recipe, data.labels, make_tokenizer(recipe, data, args.target))
             fitter = FoldFitter(model, recipe, data, encode(model, data, Path(tempfile.gettempdir())))
             encoded_as = dict(settings)
-        if args.probe:
-            inputs, logits = classifier_inputs(model, fitter.features), np.empty((len(gold), len(data.labels)))
-            for training, validation in map(data.split, range(data.fold_count)):
-                line = fit_probe(inputs[training], gold[training], recipe.class_balance)
-                logits[validation] = inputs[validation] @ line["weight"].numpy().T + line["bias"].numpy()
-            scores = {"method": "probe"} | judge(gold, logits)
-        else:
-            fitter.recipe = recipe
-            result = fitter(0, lambda _: None)[1]
-            settings |= {name: getattr(recipe, name) for name in TRAINING}
-            scores = {"method": "one fold"} | judge(gold[data.folds == 0], result.validation_logits)
-            scores["f1_by_epoch"] = [round(epoch["eval_f1"], 3) for epoch in result.history]
+        fitter.recipe, start = recipe, time.process_time()
+        result = fitter(0, lambda _: None)[1]
+        settings |= {name: getattr(recipe, name) for name in TRAINING}
+        scores = judge(gold[data.folds == 0], result.validation_logits)
+        scores["f1_by_epoch"] = [round(epoch["eval_f1"], 3) for epoch in result.history]
+        scores["cpu_seconds"] = round(time.process_time() - start)
+        if fitter.starts_at_zero_shot:
+            training, validation = data.split(0)
+            line = fitter.probe.fit(fitter.probe_inputs[training], fitter.targets[training])
+            for name, method in (("zero_shot", fitter.probe.zero_shot), ("probe", line)):
+                scores[name] = judge(gold[validation], method(fitter.probe_inputs[validation]))
         source = {"data": "/".join(args.data.parts[-2:]), "rows": len(posts), "target": args.target}
         print(json.dumps(source | settings | scores), flush=True)
 

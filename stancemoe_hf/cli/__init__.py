@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..model.errors import StanceMoEError
 
@@ -72,7 +72,20 @@ def _quiet_libraries() -> None:
         transformers_logging.set_verbosity_error()
 
 
+class _Once(argparse.Action):
+    """Stores a value. argparse's own action would keep the last of several and say nothing."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, _: Any = None) -> None:
+        if (earlier := vars(args).setdefault("given", {}).setdefault(self.dest, value)) != value:
+            parser.error(f"{self.option_strings[0]} takes one value, and is given both {earlier} and {value}")
+        setattr(args, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 

@@ -6,13 +6,13 @@ Run the same command again after a stop, and it keeps the folds that were finish
 import argparse
 from typing import Any
 
-from ..runtime.terminal import describe
+from ..runtime.terminal import align, describe
 from .options import SOURCE_HELP, add_column_options, columns_from
 
 OVERRIDES: dict[str, tuple[Any, str, str]] = {
     "encoder": (str, "ID", "a Hub model or a folder"),
     "folds": (int, "N", "how many models the ensemble has"),
-    "epochs": (int, "N", "the most passes over a fold's rows"),
+    "epochs": (int, "N", "passes over a fold's rows"),
     "max_length": (int, "N", "the tokens read of a post and its target"),
     "seed": (int, "N", "of the folds, the first weights and the order of the rows"),
     "cue_words": (str, "FILE", "reporting words such as 'claims', one a line"),
@@ -46,10 +46,18 @@ def run(args: argparse.Namespace) -> None:
     from ..runtime.devices import process_state
     from ..tasks.train import train
 
-    scores = train(args.data, args.output, **training_options(args)).metrics
+    record = train(args.data, args.output, **training_options(args))
+    scores = record.metrics
     if not process_state().is_main_process:
         return
     print(f"Out of fold\n\n{describe(scores['out_of_fold'])}\n")
+    rows = {"this model": scores["out_of_fold"], **record.baselines}
+    print(
+        align([["On the same rows", "macro-F1"], *([name, f"{100 * x['f1']:.1f}"] for name, x in rows.items())]), "\n"
+    )
+    if curve := record.learning_curve:
+        points = ([f"{point['labels']:,}", f"{100 * point['f1']:.1f}"] for point in curve)
+        print(align([["Labels a fold", "macro-F1, before any fine-tuning"], *points]), "\n")
     if "test" in scores:
         spread = ", ".join(f"{k} {100 * x['mean']:.1f} ± {100 * x['std']:.1f}" for k, x in scores["test_folds"].items())
         print(f"Test, the ensemble\n\n{describe(scores['test'])}\n\nTest, single folds: {spread}\n")

@@ -11,15 +11,16 @@ import torch
 from accelerate.utils import gather_object
 from datasets import Dataset
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..data import Posts
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
-from ..runtime.batching import pad, take
+from ..runtime.batching import Encoded, pad, take
 from ..runtime.devices import packs_bf16, process_state
 from ..runtime.precision import round_matrices
 from ..runtime.progress import progress_bar
+from ..scoring.int8 import checked_int8_twin
 from ..scoring.torch_model import batches_on
 
 MEMORY_BOUND = 1 << 30  # bytes of trunk states for a set of posts; more than this goes to disk
@@ -28,29 +29,15 @@ EXCHANGED_POSTS = 128  # from each process at a time
 Batch = dict[str, Tensor]
 
 
-class Features:
-    """Tokenised posts. Models that share a tokenizer and a trunk can share one of these.
+class Tokenised:
+    """Posts as token ids.
 
     If `shared`, the processes of a launch divide every pass over the posts, so all of them must ask for it.
     """
 
-    shared = False
-
-    def __init__(
-        self,
-        model: StanceMoEForSequenceClassification,
-        posts: Posts,
-        scratch: Path,
-        bf16: bool = False,
-        shared: bool = False,
-    ) -> None:
-        self.encoded = dict(model.tokenizer(posts.texts, posts.targets))
-        self.pad_id = model.tokenizer.pad_token_id
-        self.lengths = np.array([len(ids) for ids in self.encoded["input_ids"]])
-        self.bf16, self.shared = bf16, shared
-        self.states: list[Tensor] | None = None  # for each post, (tokens, hypotheses, hidden)
-        if model.config.frozen_layers:
-            self.states = self._run_trunk(model, scratch)
+    def __init__(self, encoded: Encoded, pad_id: int, bf16: bool = False, shared: bool = False) -> None:
+        self.encoded, self.pad_id, self.bf16, self.shared = encoded, pad_id, bf16, shared
+        self.lengths = np.array([len(ids) for ids in encoded["input_ids"]])
 
     def dataset(self, rows: NDArray, labels: NDArray) -> Dataset:
         """Those rows, with `labels` for all posts as class ids or as probabilities."""
@@ -62,8 +49,8 @@ class Features:
         batch = {name: torch.from_numpy(values) for name, values in padded.items()} | self._beside_tokens(rows)
         return batch | {"labels": torch.tensor([example["labels"] for example in examples])}
 
-    def logits(self, model: StanceMoEForSequenceClassification) -> NDArray:
-        return self.by_post(lambda batch: model(**batch).logits, model.eval().device).astype(float)
+    def logits(self, model: nn.Module) -> NDArray:
+        return self.by_post(lambda batch: model(**batch).logits, next(model.eval().parameters()).device).astype(float)
 
     def by_post(self, work: Callable[[Batch], Tensor], device: torch.device) -> NDArray:
         """The vector that `work` gives each post, in the posts' order."""
@@ -87,7 +74,34 @@ class Features:
             if size > 1:
                 yield from gather_object(done)
 
-    def _beside_tokens(self, rows: Sequence[int]) -> Batch:
+    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
+        return {}
+
+
+class Features(Tokenised):
+    """Posts with their trunk states. Models that share a tokenizer and a trunk can share one of these."""
+
+    shared = False
+
+    def __init__(
+        self,
+        model: StanceMoEForSequenceClassification,
+        posts: Posts,
+        scratch: Path,
+        bf16: bool = False,
+        shared: bool = False,
+        int8: bool = False,
+    ) -> None:
+        """`int8` lets the trunk run in that precision, where it is right and faster."""
+        super().__init__(dict(model.tokenizer(posts.texts, posts.targets)), model.tokenizer.pad_token_id, False, shared)
+        self.states: list[Tensor] | None = None  # for each post, (tokens, hypotheses, hidden)
+        if twin := int8 and checked_int8_twin(model, trunk_only=True):
+            self.states = self._run_trunk(twin, scratch)
+        self.bf16 = bf16
+        if model.config.frozen_layers and not twin:
+            self.states = self._run_trunk(model, scratch)
+
+    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
         if self.states is None:
             return {}
         states = pad_sequence([self.states[row] for row in rows], batch_first=True)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from ..runtime.progress import Progress, progress_bar
 from ..stats.metrics import macro_f1
 from ..store.run_record import FoldResult, RunRecord
 from .building import build_model as build_model
-from .features import Features
+from .features import Features, Tokenised
 from .probe import Probe
 from .recipe import Recipe
 from .trainer import fit
@@ -33,7 +32,7 @@ logger = logging.getLogger(__name__)
 def finished_folds(data: LabelledData, folder: Path) -> dict[int, FoldResult]:
     finished = {}
     for fold in range(data.fold_count):
-        with suppress(FileNotFoundError, JSONDecodeError):
+        with suppress(FileNotFoundError, StanceMoEError):
             finished[fold] = FoldResult.load(folder / f"fold-{fold}.json")
     return finished
 
@@ -77,7 +76,7 @@ def encode(
     model: StanceMoEForSequenceClassification, data: LabelledData, scratch: Path
 ) -> tuple[Features, Features | None]:
     """The training rows and the test rows. Those are scored in float32, as the stock pipeline will score them."""
-    training = Features(model, data.posts, scratch, has_fast_bf16(model.device), shared=True)
+    training = Features(model, data.posts, scratch, has_fast_bf16(model.device), shared=True, int8=True)
     return training, None if data.test is None else Features(model, data.test, scratch, shared=True)
 
 
@@ -85,7 +84,7 @@ class FoldFitter:
     """Fits copies of one untrained model, which all start from the same head and share its trunk."""
 
     def __init__(
-        self, model: Any, recipe: Recipe, data: LabelledData, features: tuple[Features, Features | None]
+        self, model: Any, recipe: Recipe, data: LabelledData, features: tuple[Tokenised, Tokenised | None]
     ) -> None:
         self.model, self.recipe, self.data = model, recipe, data
         self.features, self.test_features = features
@@ -96,7 +95,7 @@ class FoldFitter:
     def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:
         gc.collect()  # the last Trainer's objects refer to each other, and hold its optimizer's state
         start = time.perf_counter()
-        shared = [self.model.tokenizer, *self.model.trunk_parameters().values()]
+        shared = [getattr(self.model, "tokenizer", None), *(p for p in self.model.parameters() if not p.requires_grad)]
         model = copy.deepcopy(self.model, {id(part): part for part in shared})
         training, validation = self.data.split(fold)
         probe_only = self.starts_at_zero_shot and not self.recipe.min_trained_layers

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..stats.logistic import class_weights, fit_correction
-from .features import Features
+from .features import Tokenised
 
 # How far each kind of feature is expected to move a logit.
 ZERO_SHOT_SPREAD, ENTAILMENT_SPREAD, EXPERT_SPREAD = 0.3, 0.7, 1.0
@@ -36,7 +36,7 @@ class Probe:
             weight, bias = (x.detach().cpu().numpy() for x in model.entailment.classifier.parameters())
             self.zero_shot = Line(np.pad(weight, [(0, 0), (self.hidden, 0)]), bias)
 
-    def inputs(self, features: Features) -> NDArray:
+    def inputs(self, features: Tokenised) -> NDArray:
         seen: list[Tensor] = []
 
         def read(batch: dict[str, Tensor]) -> Tensor:

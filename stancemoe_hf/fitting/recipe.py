@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from ..data.decoding import open_text
 from ..model.configuration_stancemoe import EXPERTS
 from ..model.errors import StanceMoEError
-from ..model.lexicon import CONTRAST_WORDS, CUE_WORDS
+from .lexicon import CONTRAST_WORDS, CUE_WORDS
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
 MOST_ADDED_EPOCHS = 8

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,21 @@ from ..data import USUAL_COLUMNS, Columns, Source
 from ..data.splits import read_data
 from ..fitting.building import build_model, for_rows, make_tokenizer
 from ..fitting.folds import FoldFitter, cross_validate, encode, fault_notes, finished_folds
+from ..fitting.learning_curve import learning_curve, zero_shot_labels
 from ..fitting.preflight import check_disk, summarise
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import claim, run_settings
 from ..runtime.devices import on_main
+from ..runtime.files import holds_json, read_json, write_json
 from ..runtime.progress import Progress
+from ..stats.metrics import score
 from ..store.folder import add_fold, assemble, intact_folds, mark_unfinished, refuse_other_trunk
 from ..store.run_record import FoldResult, RunRecord
+from ..study.classical import fit_classical
 
 logger = logging.getLogger(__name__)
+
+BASELINES = "baselines.json"
 
 
 def train(
@@ -53,17 +60,34 @@ def train(
             on_main(lambda: refuse_other_trunk(model, output, list(finished)))
             on_main(lambda: mark_unfinished(output))
             fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
+            baselines = _baselines(fitter)
         saved = list(finished)
 
         def fit_fold(fold: int, progress: Progress) -> FoldResult:
             trained, result = fitter(fold, progress)
+            on_main(lambda: write_json(folder / BASELINES, baselines))  # a run that resumes may load no model
             result.checksums = on_main(lambda: add_fold(trained, output, fold, saved))
             saved.append(fold)
             return result
 
         record = cross_validate(fit_fold, rows, folder, finished)
+        known = on_main(lambda: read_json(folder / BASELINES) if holds_json(folder / BASELINES, "scores") else {})
+        record.baselines, record.learning_curve = known.get("scores", {}), known.get("learning_curve", [])
         on_main(lambda: assemble(record, training_summary(record, recipe), tokenizer, output))
         return on_main(lambda: RunRecord.load(output))
+
+
+def _baselines(fitter: FoldFitter) -> dict[str, Any]:
+    """What the model must beat on the same rows, and whether more labels would help."""
+    data = replace(fitter.data, test=None)
+    words = RunRecord(data, [fit_classical("lr", data, fold) for fold in range(data.fold_count)])
+    predicted = {"zero-shot": zero_shot_labels(fitter)} if fitter.starts_at_zero_shot else {}
+    predicted["TF-IDF"] = words.logits.argmax(1)
+    scores = {
+        name: score(fitter.gold, labels, data.labels, groups=data.posts.groups) | {"predicted": labels.tolist()}
+        for name, labels in predicted.items()
+    }
+    return {"scores": scores, "learning_curve": learning_curve(fitter) if fitter.starts_at_zero_shot else []}
 
 
 def training_summary(record: RunRecord, recipe: Recipe) -> dict[str, Any]:

@@ -43,6 +43,13 @@ def test_a_wrong_option_takes_two_lines(capsys):
     assert len(capsys.readouterr().err.splitlines()) == 2
 
 
+@pytest.mark.parametrize("option", ["--test", "--output", "--target", "--text-column"])
+def test_a_repeated_option_is_not_dropped(option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", "posts.csv", option, "a", option, "b", "--output", "a"])
+    assert f"{option} takes one value" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("error", "code", "words"),
     [

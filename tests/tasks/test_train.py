@@ -10,6 +10,7 @@ import pytest
 import torch
 from datasets import Dataset
 from safetensors.torch import load_file
+from scipy.special import log_softmax
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
@@ -103,6 +104,38 @@ def test_clipping_inside_the_optimizer_equals_trainers_own(tiny_recipe, tmp_path
     monkeypatch.delattr(trainer._StanceTrainer, "_clip_grad_norm")
     tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-3
     np.testing.assert_allclose(train(POSTS, tmp_path / "b", **options).logits, ours, atol=tolerance)
+
+
+@pytest.mark.parametrize(("smoothing", "balance"), [(0.0, 0.0), (0.3, 0.0), (0.0, 1.0)])
+def test_smoothing_and_class_weights_reach_the_loss(smoothing, balance, tiny_recipe, tmp_path):
+    frame = POSTS.assign(label=np.where(POSTS.label == "Neutral", "rare", "usual"))
+    settings = {"label_smoothing": smoothing, "class_balance": balance, "batch_size": 1, "probe_first": True}
+    record = train(frame, tmp_path, recipe=tiny_recipe, learning_rate=0.0, head_learning_rate=0.0, **settings, **QUICK)
+    training, validation = record.data.split(0)
+    logs, gold = log_softmax(record.logits[validation], axis=1), record.gold[validation]
+    losses = -(1 - smoothing) * logs[np.arange(len(gold)), gold] - smoothing * logs.mean(1)
+    weights = (len(training) / 2 / np.bincount(record.gold[training])) ** balance
+    assert record.results[0].history[0]["eval_loss"] == pytest.approx((weights[gold] * losses).mean(), rel=0.02)
+
+
+def test_trainer_takes_our_batches_of_similar_lengths(tiny_recipe, tmp_path, monkeypatch):
+    masks, loss = [], trainer._StanceTrainer.compute_loss
+
+    def recording(self, model, inputs, **options):
+        masks.extend([inputs["attention_mask"].flatten()] * model.training)
+        return loss(self, model, inputs, **options)
+
+    monkeypatch.setattr(trainer._StanceTrainer, "compute_loss", recording)
+    train(pd.DataFrame(ROWS), tmp_path, recipe=tiny_recipe, batch_size=8, **QUICK)
+    assert torch.cat(masks).float().mean() > 0.88
+
+
+def test_an_unwritable_evaluate_cache_does_not_matter(tiny_recipe, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("evaluate.config.HF_METRICS_CACHE", tmp_path / "file/cache")
+    trainer._scores.cache_clear()
+    assert train(POSTS, tmp_path / "model", recipe=tiny_recipe, **QUICK).results[0].history[0]["eval_f1"] > 0
+    assert trainer._scores.cache_info().misses == 1  # none is deleted between folds, where a Ctrl-C would be lost
 
 
 def test_cheap_dropout_drops_its_share_and_keeps_the_mean():

@@ -114,6 +114,21 @@ def test_few_labels_correct_the_zero_shot_model_and_leave_its_encoder(few_shot_m
     assert [answer["score"] for answer in answers] == pytest.approx(record.test.probabilities.max(1), abs=1e-4)
 
 
+def test_the_record_has_the_zero_shot_score_and_a_learning_curve(few_shot_model, zero_shot_model, posts_file):
+    record = RunRecord.load(few_shot_model)
+    assert list(record.baselines) == ["zero-shot", "TF-IDF"]
+    assert record.baselines["zero-shot"]["f1"] == pytest.approx(evaluate(zero_shot_model, posts_file)["f1"], abs=0.02)
+    first, *_, last = record.learning_curve
+    assert first["labels"] < 16 and first["f1"] < last["f1"] == pytest.approx(record.metrics["out_of_fold"]["f1"])
+
+
+def test_a_dozen_labels_are_enough(entailment_encoder, tmp_path, capsys):
+    pd.DataFrame(ROWS).groupby("label").head(4).to_csv(posts := tmp_path / "posts.csv", index=False)
+    assert main(["train", str(posts), "--output", str(tmp_path / "model"), "--encoder", str(entailment_encoder)]) == 0
+    assert "zero-shot" in capsys.readouterr().out
+    assert RunRecord.load(tmp_path / "model").fold_weights == pytest.approx([1 / 3] * 3)
+
+
 def test_more_labels_fine_tune_on_both_hypotheses(entailment_encoder, tmp_path):
     frame = pd.DataFrame(ROWS[:60])
     options = {"encoder": entailment_encoder, "fine_tune_from": 40, "min_steps": 0, "min_trained_layers": 1, **SMALL}
