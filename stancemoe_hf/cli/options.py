@@ -5,7 +5,9 @@ from dataclasses import fields
 
 from ..data import Columns
 
-SOURCE_HELP = "a CSV, TSV, TXT, XLSX, JSON Lines, JSON or Parquet file, or a Hub data set as hf:NAME:CONFIG:SPLIT"
+SOURCE_HELP = (
+    "a CSV, TSV, TXT, workbook, JSON (Lines), Stata or Parquet file, or a Hub data set as hf:NAME:CONFIG:SPLIT"
+)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,10 @@ def add_column_options(
     options = parser.add_argument_group("columns", "The usual names (text, label, target, ...) need no option.")
     options.add_argument("--text-column", metavar="C", help="the column of posts")
     if label:
-        options.add_argument("--label-column", metavar="C", help="the column of labels")
+        options.add_argument(
+            "--label-column", metavar="C", action="append", help="the column of labels; repeat it for each coder"
+        )
+        options.add_argument("--coder-column", metavar="C", help="who gave the label, where each row is one vote")
     if target:
         either = options.add_mutually_exclusive_group()
         either.add_argument("--target-column", metavar="C", help="the column that says what each stance is about")
@@ -41,7 +46,7 @@ def add_column_options(
         )
     if group:
         options.add_argument("--group-column", metavar="C", help="rows that share this value stay in the same fold")
-    options.add_argument("--encoding", metavar="NAME", help="of text files (default: UTF-8, UTF-16 or Windows-1252)")
+    options.add_argument("--encoding", metavar="NAME", help="of text files (default: judged from the file)")
 
 
 def columns_from(args: argparse.Namespace) -> Columns:

@@ -1,5 +1,6 @@
 """Users' tables and posts: one reader and one writer for every command. Importing this loads no heavy library."""
 
+from .coders import gather_votes, majority, row_votes
 from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice, find_column
 from .posts import Posts, read_posts
 from .reading import Source, local_path, open_table
@@ -19,9 +20,12 @@ __all__ = [
     "choose_columns",
     "describe_choice",
     "find_column",
+    "gather_votes",
     "local_path",
+    "majority",
     "open_table",
     "read_posts",
     "require_target",
+    "row_votes",
     "write_table",
 ]

@@ -3,46 +3,62 @@
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import TextIO
 
 from ..model.errors import StanceMoEError
-from .columns import HEADER_SEARCH_ROWS, count_filled, count_names, find_header
 from .decoding import rewind
-from .table import MAX_CELL_CHARACTERS, Row, Table, cell_too_long
+from .guarding import is_guarded, unguarded
+from .header import HEADER_SEARCH_ROWS, count_filled, count_names, drop_further_headers, find_header
+from .quoting import Records, quotes_are_text, split
+from .table import MAX_CELL_CHARACTERS, Row, Table, rounded_ids
 
 SEPARATORS = ",\t;|"
 ONE_COLUMN = "\ufdd0"  # Not a character, so a one-column file keeps its commas.
 HEAD_CHARACTERS = 500_000
-_QUOTED = re.compile(r' *"(?:[^"]|"")*+" *')
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+1[1-9]")
 
 
-def read_delimited(handle: TextIO, name: str, expected: Collection[str]) -> Table:
+def read_delimited(handle: TextIO, name: str, expected: Collection[str], plain_text: bool = False) -> Table:
+    """With `plain_text`, each line is a post unless the file shows columns."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
-    head = list(islice(io.StringIO(handle.read(HEAD_CHARACTERS), newline=""), HEADER_SEARCH_ROWS))
+    handle.seek(0)
+    marked = handle.read(1) == "\ufeff"
+    opening = list(io.StringIO(rewind(handle).read(HEAD_CHARACTERS), newline=""))
+    head = opening[:HEADER_SEARCH_ROWS]
     if not "".join(head).strip():
         raise StanceMoEError(f"{name} is empty.")
     if head[0].count("\0") > len(head[0]) / 4:
         raise StanceMoEError(f"{name} is not text, or is UTF-16 without its mark. Try --encoding utf-16-le.")
+    if len(opening) > 1 + HEADER_SEARCH_ROWS:
+        opening.pop()  # It may be cut.
     separator, start, cells = _layout(head, expected)
-    if name.lower().endswith(".txt") and not _is_table(head, separator, start, cells, expected):
+    if plain_text and not _is_table(head, separator, start, cells, expected):
         return _read_lines(rewind(handle), name, expected)
 
-    padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])  # Typed as "text, label".
-    raw = separator == "\t" and _quotes_are_text(islice(rewind(handle), start, None), len(cells))
+    padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    raw = separator == "\t" and quotes_are_text(islice(rewind(handle), start, None), len(cells))
+
+    def loosely(lines: Iterable[str]) -> Iterator[list[str]]:
+        if raw:
+            return (split(line, separator) for line in lines)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+
     lines = islice(rewind(handle), start, None)
-    header = (
-        _split(next(lines), separator) if raw else next(csv.reader(lines, delimiter=separator, skipinitialspace=padded))
-    )
+    header = next(loosely(lines))
     notices = [f"{name}: the header is on line {start + 1}; the lines above it are left out."] if start else []
-    records: Iterator[list[str]]
-    if raw:
-        records = (_split(line, separator) for line in lines)
-    else:
-        records = _records(lines, separator, padded, len(header), name, start + 2, notices)
-    return Table(name, header, _fitted(records, header, name, start + 2), notices=notices)
+    strict = Records(name, separator, padded, len(header), opening[start:], marked, notices)
+    records = loosely(lines) if raw else strict.read(lines, start + 2)
+    first = list(loosely(opening[start:]))
+    _check_header_width(first, name)
+    if is_guarded((cell for record in first for cell in record), marked or "predicted_label" in header):
+        header, records = unguarded(header), _unguarded(records, name, notices)
+    table = Table(name, header, _fitted(records, header, name, start + 2), notices=notices, keyed=False)
+    drop_further_headers(table)
+    rounded = {i for row in table.sample for i, cell in enumerate(row.values) if _ROUNDED.fullmatch(cell)}
+    notices += [rounded_ids(name, header[index]) for index in sorted(rounded)]
+    return table
 
 
 def _layout(head: list[str], expected: Collection[str]) -> tuple[str, int, list[str]]:
@@ -76,62 +92,25 @@ def _read_lines(handle: TextIO, name: str, expected: Collection[str]) -> Table:
     return Table(name, [first if has_header else "text"], (Row(n, [line.rstrip("\r\n")]) for n, line in lines))
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return line.rstrip("\r\n").split(separator)
+def _check_header_width(first: list[list[str]], name: str) -> None:
+    header, *rows = [record for record in first[:HEADER_SEARCH_ROWS] if record]
+    if len(rows) > 1 and all(len(row) == len(header) + 1 for row in rows) and any(row[-1].strip() for row in rows):
+        raise StanceMoEError(
+            f"The header of {name} has one name too few for every row, as when R's write.table adds row names.\n"
+            "Give the unnamed column a name, or save the file again with row.names = FALSE."
+        )
 
 
-def _quotes_are_text(lines: Iterable[str], width: int) -> bool:
-    """Many TSV writers never quote. Then every line is a row, and some quotation mark breaks the rules of CSV."""
-    stray = False
-    for line in lines:
-        cells = _split(line, "\t")
-        if line.strip() and len(cells) != width:
-            return False
-        stray = stray or any('"' in cell and not _QUOTED.fullmatch(cell) for cell in cells)
-    return stray
-
-
-def _records(
-    lines: Iterator[str], separator: str, padded: bool, width: int, name: str, number: int, notices: list[str]
-) -> Iterator[list[str]]:
-    """Strict CSV, except that a line with a stray opening quote is taken as it stands if it fills the columns."""
-    taken: list[str] = []
-    returned: deque[str] = deque()
-    strays = 0
-
-    def feed() -> Iterator[str]:
-        while line := returned.popleft() if returned else next(lines, ""):
-            taken.append(line)
-            yield line
-
-    while True:
-        try:
-            for record in csv.reader(feed(), delimiter=separator, skipinitialspace=padded, strict=True):
-                yield record
-                taken.clear()
-                number += 1
-            return
-        except csv.Error as error:
-            if "field limit" in str(error) and len(taken) == 1:
-                raise cell_too_long(f"{name} row {number}") from None
-            record = _split(taken[0], separator)
-            if len(record) != width or _splits_a_quotation(record, padded):
-                raise StanceMoEError(
-                    f"{name} row {number} has a quotation mark that does not close where its cell ends.\n"
-                    'Put the whole cell in quotes, and double ("") the ones inside it.'
-                ) from None
-        if not strays:
-            notices.append(f"{name} row {number} has a stray quotation mark, which is read as part of the text.")
+def _unguarded(records: Iterable[list[str]], name: str, notices: list[str]) -> Iterator[list[str]]:
+    count = 0
+    for record in records:
+        if "\0'" in "\0" + "\0".join(record):  # Much quicker than a look at each cell.
+            cells = unguarded(record)
+            count += sum(map(str.__ne__, cells, record))
+            record = cells
         yield record
-        returned.extendleft(reversed(taken[1:]))
-        taken.clear()
-        number, strays = number + 1, strays + 1
-
-
-def _splits_a_quotation(record: list[str], padded: bool) -> bool:
-    """Whether a separator seems to lie inside a quoted post, as in `"Well, no` at the end of a file cut short."""
-    opened = [index for index, cell in enumerate(record) if cell.count('"') % 2]
-    return len(opened) > 1 or (not padded and any(cell[:1] == " " for i in opened for cell in record[i + 1 : i + 2]))
+    if count:
+        notices.append(f"{name}: {count:,} cell(s) are read without the apostrophe that guards them in spreadsheets.")
 
 
 def _fitted(records: Iterable[list[str]], header: list[str], name: str, first_number: int) -> Iterator[Row]:
@@ -140,7 +119,7 @@ def _fitted(records: Iterable[list[str]], header: list[str], name: str, first_nu
     named = max((index + 1 for index, cell in enumerate(header) if cell.strip()), default=width)
     widest = None
     for number, record in enumerate(records, first_number):
-        if not count_filled(record) and not (width == len(record) == 1):
+        if not any(map(str.strip, record)) and not (width == len(record) == 1):
             continue
         if widest is None:  # Some writers end every row with a separator; the first row shows it.
             widest = max(len(record), width)

@@ -1,7 +1,9 @@
-"""Typed sources: Parquet files, data sets (on the Hub or in memory) and DataFrames."""
+"""Typed sources: Parquet and Stata files, data sets (on the Hub or in memory), DataFrames and lists."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..model.errors import StanceMoEError
@@ -33,12 +35,40 @@ def read_hub(spelling: str) -> Table:
     from datasets.exceptions import DatasetsError
 
     name, config, split = [*spelling.removeprefix(HUB_PREFIX).split(":", 2), "", ""][:3]
+    split = split or "train"
     try:
-        dataset = load_dataset(name, config or None, split=split or "train")
-    except (OSError, ValueError, DatasetsError) as error:
+        dataset = load_dataset(name, config or None, split=split, **_exact_csv(name, config or None))
+    except (OSError, ValueError, RuntimeError, DatasetsError) as error:
         cause = " ".join(str(error).split())[:400]
-        raise StanceMoEError(f"Could not load {spelling}: {cause}\nThe form is hf:NAME:CONFIG:SPLIT.") from None
+        fix = "Download its data files and name those." if "script" in cause else "The form is hf:NAME:CONFIG:SPLIT."
+        raise StanceMoEError(f"Could not load {spelling}: {cause}\n{fix}") from None
     return read_dataset(dataset, spelling)
+
+
+def _exact_csv(name: str, config: str | None) -> dict[str, Any]:
+    """Options that stop `datasets` from taking the label None for a gap, and long ids for fractions."""
+    from datasets import Features, Value, load_dataset_builder
+
+    builder = load_dataset_builder(name, config)
+    if builder.name != "csv":
+        return {}
+    features = builder.info.features
+    if features is None:
+        first = next(iter(builder.as_streaming_dataset().values()))
+        features = Features({column: Value("string") for column in next(iter(first), {})})
+    return {"features": features, "keep_default_na": False, "na_values": [""]}
+
+
+def read_stata(path: Path) -> Table:
+    """Value labels replace their numbers."""
+    import pandas as pd
+
+    try:
+        frame = pd.read_stata(path)
+    except (ValueError, LookupError, TypeError, OverflowError, struct.error) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise StanceMoEError(f"{path.name} is not a readable Stata file ({cause}). Export it as CSV.") from None
+    return read_frame(frame, path.name)
 
 
 def read_dataset(dataset: Any, name: str = "Dataset") -> Table:
@@ -46,15 +76,15 @@ def read_dataset(dataset: Any, name: str = "Dataset") -> Table:
     return _read_batches(name, dataset.features.arrow_schema, batches, dataset.features)
 
 
-def read_frame(frame: Any) -> Table:
+def read_frame(frame: Any, name: str = "DataFrame") -> Table:
     def rows() -> Iterator[Row]:
         for start in range(0, len(frame), BATCH_ROWS):
             part = frame.iloc[start : start + BATCH_ROWS].astype(object)
             for number, values in enumerate(part.where(part.notna(), None).to_numpy().tolist(), start + 1):
                 yield Row(number, values)
 
-    plain = {str(name): kind.name for name, kind in frame.dtypes.items() if kind.name in ("int64", "float64", "bool")}
-    return Table("DataFrame", [str(name) for name in frame.columns], rows(), plain)
+    plain = {str(key): kind.name for key, kind in frame.dtypes.items() if kind.name in ("int64", "float64", "bool")}
+    return Table(name, [str(column) for column in frame.columns], rows(), plain)
 
 
 def read_list(posts: Any) -> Table:

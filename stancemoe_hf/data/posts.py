@@ -1,36 +1,49 @@
-"""Posts with their labels, targets and groups, from one or more tables."""
+"""Posts with their labels, votes, targets and groups, from one or more tables."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model.errors import StanceMoEError
+from .coders import Votes, describe_ties, gather_votes, majority, row_votes
 from .columns import USUAL_COLUMNS, Columns, choose_columns, describe_choice
+from .header import may_be_a_post, name_key
 from .reading import Source, each_source, open_table
-from .spelling import describe_merges, is_blank, tidy, usual_spellings
-from .table import MAX_LABELS
+from .spelling import SPREADSHEET_ERRORS, describe_merges, is_blank, tidy, usual_spellings
+from .table import MAX_LABELS, Table
 from .targets import require_target
+from .writing import distinct
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 __all__ = ["Posts", "is_blank", "read_posts", "skip_reason", "tidy"]
 
 logger = logging.getLogger(__name__)
 
-_BY_ROW = ("texts", "labels", "targets", "groups", "origins")
-_BLANK_REASONS = {"text": "blank post", "label": "blank label", "target": "blank target"}
-_GONE = {"[deleted]", "[removed]"}
+_BY_ROW = ("texts", "labels", "targets", "groups", "origins", "votes", "cells")
+_NOUNS = {"text": "post", "label": "label", "coder": "coder", "target": "target"}
+_DELETED = {"[deleted]", "[removed]", "[deleted by user]", "[ removed by reddit ]", "[ removed by moderator ]"}
+_NO_VALUE = {"NA", "N/A", "NaN", "nan", "NULL", "null", "<NA>"}
+_CODER_NAMES = {"coder", "coderid", "annotator", "rater", "workerid"}
+# Annotation tools export a suggested label together with the reviewer's verdict on it.
+_VERDICT_NAMES = {"answer", "assignmentstatus"}
+_ACCEPTED, _REJECTED = {"accept", "approved", "submitted", ""}, {"reject", "rejected", "ignore"}
 
 
 @dataclass
 class Posts:
     texts: list[str]
-    labels: list[str] | None
+    labels: list[str] | None  # With several coders, their majority.
     targets: list[str] | None
     groups: list[str] | None
     origins: list[str]  # Such as "posts.csv row 12".
     skipped: list[tuple[str, str]]  # The origin and the reason.
-    columns: Columns  # The ones chosen; with several sources, in the first.
+    columns: Columns  # The ones chosen; with several sources, in the first. A name that may be a post is left out.
+    votes: list[Votes] | None = None  # Only with several coders.
+    cells: list[dict[str, str]] | None = None  # Each post's whole row by column, only where it was asked for.
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -40,6 +53,26 @@ class Posts:
         present = [name for name in _BY_ROW if getattr(self, name) is not None]
         taken: dict[str, Any] = {name: [getattr(self, name)[row] for row in rows] for name in present}
         return replace(self, **taken)
+
+    def vote_counts(self, labels: Sequence[str]) -> "NDArray":
+        """(posts, labels): how many coders chose each label. Without votes, a post's label is its one vote."""
+        import numpy as np
+
+        cast = [list(votes.values()) for votes in self.votes] if self.votes else [[x] for x in self.labels or ()]
+        return np.array([[votes.count(label) for label in labels] for votes in cast], int).reshape(-1, len(labels))
+
+    def vote_shares(self, labels: Sequence[str]) -> "NDArray":
+        """(posts, labels): the share of each post's votes that went to each of `labels`, counting only those."""
+        counts = self.vote_counts(labels)
+        return counts / counts.sum(axis=1, keepdims=True)
+
+
+class _Read(NamedTuple):
+    origin: str
+    by_role: dict[str, str]
+    votes: Votes
+    verdict: str
+    cells: dict[str, str]
 
 
 def read_posts(
@@ -51,8 +84,9 @@ def read_posts(
     target: str | None = None,
     known_labels: Sequence[str] | None = None,
     trained_on: Columns | None = None,
+    keep_cells: bool = False,
 ) -> Posts:
-    """Read and join `sources`, leaving out rows with a blank post, label or target.
+    """Read and join `sources`, leaving out the rows that have a `skip_reason` or a rejected label.
 
     Labels that differ only in case, spaces or 1 against 1.0 take their commonest spelling, or that of `known_labels`.
     `with_targets=False` looks for no target column. The columns of `trained_on` are tried before the usual names.
@@ -60,7 +94,123 @@ def read_posts(
     """
     with_targets = with_targets and (target is None or bool(columns.target))
     roles = ["text", *["label"] * labelled, *["target"] * with_targets, "group"]
-    posts, *others = [_read_one(source, columns, roles, trained_on, target) for source in each_source(sources)]
+    parts = [_read_one(source, columns, roles, trained_on, target, keep_cells) for source in each_source(sources)]
+    posts = _joined(parts)
+    if posts.targets is not None:
+        spellings = _spellings(posts.targets, "target")
+        posts.targets = [spellings[cell] for cell in posts.targets]
+    if posts.votes is not None:
+        posts.votes = _checked_votes(posts.votes, posts.origins, known_labels)
+        if any(part.columns.coder for part in parts):
+            posts = _one_row_a_post(posts)
+        posts.labels = [majority(votes) for votes in posts.votes or ()]
+        if ties := describe_ties(posts.votes or ()):
+            logger.warning(ties)
+        if all(len(votes) == 1 for votes in posts.votes or ()) and not (columns.coder or columns.label_names[1:]):
+            posts.votes = None
+    if posts.groups is not None:  # Rows without a group have nothing in common.
+        posts.groups = [group or origin for group, origin in zip(posts.groups, posts.origins, strict=True)]
+    return posts
+
+
+def skip_reason(cells: dict[str, str]) -> str | None:
+    """Why a row, given as its cells by role, cannot be used."""
+    for role, noun in _NOUNS.items():
+        if (cell := cells.get(role)) is None:
+            continue
+        if is_blank(cell):
+            return f"blank {noun}"
+        if len(cell) < 40 and cell.strip() in SPREADSHEET_ERRORS:
+            return "spreadsheet error"
+        if len(cell) < 40 and role == "text" and cell.strip().casefold() in _DELETED:
+            return "deleted post"
+    return None
+
+
+def _read_one(
+    source: Source, columns: Columns, roles: list[str], trained_on: Columns | None, target: str | None, keep_cells: bool
+) -> Posts:
+    """One post a row, with the row's votes as they are spelled, and no labels yet."""
+    with open_table(source, columns.encoding, expected=columns.names + (trained_on or USUAL_COLUMNS).names) as table:
+        chosen = choose_columns(table, columns, roles, trained_on)
+        private = {role for role, index in chosen.items() if may_be_a_post(table, index)}
+        if target is not None:
+            require_target(table, target, columns)
+        verdict = _spare_column(table, chosen, _VERDICT_NAMES)
+        header = distinct(table.columns)
+        rows = [
+            _Read(
+                table.origin(row),
+                {role: row.text(index) for role, index in chosen.items()},
+                row_votes(table, chosen, row),
+                "" if verdict is None else row.text(verdict).strip().casefold(),
+                dict(zip(header, row.cells, strict=True)) if keep_cells else {},
+            )
+            for row in table
+        ]
+    if "target" in chosen and not columns.target and all(is_blank(row.by_role["target"]) for row in rows):
+        del chosen["target"]
+    logger.info(describe_choice(table, chosen))
+    for notice in [*table.notices, *_coder_hint(table, chosen)]:
+        logger.warning(notice)
+
+    names = {role: table.columns[index] for role, index in chosen.items()}
+    kept, skipped = _usable(rows, names, table.name)
+    public = {role: name for role, name in names.items() if role not in private}
+    labels = [name for role, name in public.items() if role.startswith("label")]
+    return Posts(
+        texts=[row.by_role["text"] for row in kept],
+        labels=None,
+        targets=[row.by_role["target"] for row in kept] if "target" in chosen else None,
+        groups=[row.by_role["group"].strip() for row in kept] if "group" in chosen else None,
+        origins=[row.origin for row in kept],
+        skipped=skipped,
+        columns=Columns(
+            public.get("text"), labels, public.get("target"), public.get("group"), columns.encoding, names.get("coder")
+        ),
+        votes=[row.votes for row in kept] if "label" in chosen else None,
+        cells=[row.cells for row in kept] if keep_cells else None,
+    )
+
+
+def _usable(rows: list[_Read], names: dict[str, str], source: str) -> tuple[list[_Read], list[tuple[str, str]]]:
+    reviewed = all(row.verdict in _ACCEPTED or row.verdict in _REJECTED for row in rows)
+    kept, skipped = [], []
+    for row in rows:
+        cells = {role: row.by_role[role] for role in names}
+        if reason := skip_reason(cells | {"label": majority(row.votes)} if row.votes else cells):
+            skipped.append((row.origin, reason))
+        elif "label" in names and cells == names:
+            skipped.append((row.origin, "repeated header"))
+        elif reviewed and row.verdict in _REJECTED:
+            skipped.append((row.origin, "rejected label"))
+        else:
+            kept.append(row)
+    if not kept:
+        reasons = ", ".join(f"{count:,} with a {why}" for why, count in Counter(why for _, why in skipped).items())
+        raise StanceMoEError(
+            f"{source} has no usable rows ({reasons or 'only a header'}). Check the file and the column options."
+        )
+    return kept, skipped
+
+
+def _spare_column(table: Table, chosen: dict[str, int], names: set[str]) -> int | None:
+    """A column that has one of `names` and no role, in a table whose labels are read."""
+    spare = (i for i, name in enumerate(table.columns) if name_key(name) in names and i not in chosen.values())
+    return next(spare, None) if "label" in chosen else None
+
+
+def _coder_hint(table: Table, chosen: dict[str, int]) -> list[str]:
+    index = _spare_column(table, chosen, _CODER_NAMES)
+    if index is None or "coder" in chosen or "label 2" in chosen:
+        return []
+    return [
+        f"{table.name}: each row is read as one post. If it is one vote, add --coder-column {table.columns[index]}."
+    ]
+
+
+def _joined(parts: list[Posts]) -> Posts:
+    posts, *others = parts
     for other in others:
         if (other.targets is None) != (posts.targets is None):
             having, lacking = (posts, other) if posts.targets else (other, posts)
@@ -71,74 +221,38 @@ def read_posts(
         for name in (*_BY_ROW, "skipped"):
             if getattr(posts, name) is not None:
                 getattr(posts, name).extend(getattr(other, name))
-    if posts.labels is not None:
-        posts.labels = _labels(posts.labels, posts.origins, known_labels)
-    if posts.targets is not None:
-        posts.targets = _in_one_spelling(posts.targets, "target")
     return posts
 
 
-def skip_reason(cells: dict[str, str]) -> str | None:
-    """Why a row, given as its cells by role, cannot be used."""
-    if cells.get("text", "").strip() in _GONE:
-        return "deleted post"
-    return next((why for role, why in _BLANK_REASONS.items() if role in cells and is_blank(cells[role])), None)
+def _one_row_a_post(rows: Posts) -> Posts:
+    none = [""] * len(rows)
+    keys = zip(map(tidy, rows.texts), rows.targets or none, rows.groups or none, strict=True)
+    votes = gather_votes(keys, rows.votes or ())
+    return replace(rows.take(votes), votes=list(votes.values()))
 
 
-def _read_one(
-    source: Source, columns: Columns, roles: list[str], trained_on: Columns | None, target: str | None
-) -> Posts:
-    with open_table(source, columns.encoding, expected=columns.names + (trained_on or USUAL_COLUMNS).names) as table:
-        chosen = choose_columns(table, columns, roles, trained_on)
-        if target is not None:
-            require_target(table, target, columns)
-        rows = [(table.origin(row), {role: row.text(index) for role, index in chosen.items()}) for row in table]
-    if "target" in chosen and not columns.target and all(is_blank(cells["target"]) for _, cells in rows):
-        del chosen["target"]
-    logger.info(describe_choice(table, chosen))
-    for notice in table.notices:
-        logger.warning(notice)
-
-    names = {role: table.columns[index] for role, index in chosen.items()}
-    kept: dict[str, list[str]] = {role: [] for role in chosen}
-    origins, skipped = [], []
-    for origin, cells in rows:
-        reason = skip_reason({role: cells[role] for role in chosen})
-        if reason or ("label" in names and cells == names):
-            skipped.append((origin, reason or "repeated header"))
-            continue
-        if "group" in cells:  # Rows without a group have nothing in common.
-            cells["group"] = cells["group"].strip() or origin
-        origins.append(origin)
-        for role in chosen:
-            kept[role].append(cells[role])
-    if not origins:
-        reasons = ", ".join(f"{count:,} with a {why}" for why, count in Counter(why for _, why in skipped).items())
-        raise StanceMoEError(
-            f"{table.name} has no usable rows ({reasons or 'only a header'}). Check the file and the column options."
-        )
-    used = Columns(**names, encoding=columns.encoding)
-    return Posts(kept["text"], kept.get("label"), kept.get("target"), kept.get("group"), origins, skipped, used)
-
-
-def _in_one_spelling(cells: list[str], what: str, preferred: Sequence[str] = ()) -> list[str]:
+def _spellings(cells: list[str], what: str, preferred: Sequence[str] = ()) -> dict[str, str]:
     spellings = usual_spellings(cells, preferred)
     if merges := describe_merges(spellings, what):
         logger.warning(merges)
-    return [spellings[cell] for cell in cells]
+    return spellings
 
 
-def _labels(cells: list[str], origins: list[str], known: Sequence[str] | None) -> list[str]:
-    labels = _in_one_spelling(cells, "label", known or ())
-    if known is not None and (unknown := set(labels) - set(known)):
-        rows = [index for index, label in enumerate(labels) if label in unknown]
+def _checked_votes(rows: list[Votes], origins: list[str], known: Sequence[str] | None) -> list[Votes]:
+    spellings = _spellings([cell for votes in rows for cell in votes.values()], "label", known or ())
+    rows = [{coder: spellings[cell] for coder, cell in votes.items()} for votes in rows]
+    labels = dict.fromkeys(spellings.values())
+    if known is not None and (unknown := [label for label in labels if label not in known]):
+        wrong = [origin for origin, votes in zip(origins, rows, strict=True) if not set(votes.values()) <= set(known)]
         raise StanceMoEError(
-            f"{origins[rows[0]]} has the label {labels[rows[0]][:60]!r}, but the model knows {', '.join(known)}.\n"
-            f"Relabel the {len(rows):,} row(s) with other labels, or name the right column with --label-column."
+            f"{wrong[0]} has the label {unknown[0][:60]!r}, but the model knows {', '.join(known)}.\n"
+            f"Relabel the {len(wrong):,} row(s) with other labels, or name the right column with --label-column."
         )
-    if len(set(labels)) > MAX_LABELS:
+    if len(labels) > MAX_LABELS:
         raise StanceMoEError(
-            f"The label column holds {len(set(labels)):,} different values, such as {labels[0][:60]!r}; the limit is "
-            f"{MAX_LABELS:,}. If it is free text or an id, name the right column with --label-column."
+            f"The label column holds {len(labels):,} different values, such as {next(iter(labels))[:60]!r}; the limit "
+            f"is {MAX_LABELS:,}. If it is free text or an id, name the right column with --label-column."
         )
-    return labels
+    for label in sorted(_NO_VALUE.intersection(labels)) if known is None else ():
+        logger.warning(f"The label {label!r} is read as a class. If it marks posts without a label, empty those cells.")
+    return rows

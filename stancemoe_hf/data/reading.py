@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias, Union, cast
 
 from ..model.errors import StanceMoEError
-from .decoding import open_text
+from .compression import OPENERS
+from .decoding import describe_encoding, open_text
 from .delimited import read_delimited
-from .frames import HUB_PREFIX, read_dataset, read_frame, read_hub, read_list, read_parquet
+from .frames import HUB_PREFIX, read_dataset, read_frame, read_hub, read_list, read_parquet, read_stata
 from .records import read_json
 from .table import Table
 from .workbook import read_workbook
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 # A file's path, a Hub data set as "hf:NAME:CONFIG:SPLIT", a table in memory, or the posts themselves.
 Source: TypeAlias = Union[str, os.PathLike[str], "Dataset", "DataFrame", Sequence[str], "ndarray", "Series", "Column"]
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".parquet")
-FORMATS = ".csv, .tsv, .txt, .xlsx, .jsonl, .json or .parquet"
+DELIMITED, JSON = (".csv", ".tsv", ".tab", ".txt"), (".json", ".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet", ".dta", *OPENERS)
+FORMATS = ".csv, .tsv, .txt, .xlsx, .ods, .jsonl, .json, .dta or .parquet"
 
 
 def local_path(source: Source) -> Path | None:
@@ -63,20 +66,34 @@ def open_table(source: Source, encoding: str | None = None, *, expected: Collect
     if path is None:
         yield _open_object(source)
         return
-    match path.suffix.lower():
-        case ".csv" | ".tsv" | ".tab" | ".txt":
-            with open_text(path, encoding) as handle:
-                yield read_delimited(handle, path.name, expected)
-        case ".json" | ".jsonl" | ".ndjson":
-            with open_text(path, encoding) as handle:
-                yield read_json(handle, path.name, path.stat().st_size)
-        case ".xlsx" | ".xlsm":
-            yield read_workbook(path, expected)
-        case ".parquet":
-            with path.open("rb") as binary:
-                yield read_parquet(binary, path.name)
-        case _:
-            raise StanceMoEError(f"The name {path.name} does not say a format that can be read. Save it as {FORMATS}.")
+    compressed = path.suffix.lower() in OPENERS
+    suffix = (Path(path.stem) if compressed else path).suffix.lower()
+    if suffix in DELIMITED + JSON or (compressed and suffix not in SUFFIXES):
+        with open_text(path, encoding) as handle:
+            yield _read_text(handle, path.name, suffix, expected)
+    elif compressed:
+        raise StanceMoEError(f"Only text formats are read while compressed. Unpack {path.name} first.")
+    elif suffix in WORKBOOKS:
+        yield read_workbook(path, expected)
+    elif suffix == ".parquet":
+        with path.open("rb") as binary:
+            yield read_parquet(binary, path.name)
+    elif suffix == ".dta":
+        yield read_stata(path)
+    else:
+        raise StanceMoEError(f"The name {path.name} does not say a format that can be read. Save it as {FORMATS}.")
+
+
+def _read_text(handle: TextIO, name: str, suffix: str, expected: Collection[str]) -> Table:
+    notices = describe_encoding(handle, name)
+    if suffix not in DELIMITED + JSON:  # Dumps are often named for their compression alone.
+        suffix = ".jsonl" if handle.read(1000).lstrip().startswith(("{", "[")) else ".csv"
+    if suffix in JSON:
+        table = read_json(handle, name, lines_only=suffix != ".json")
+    else:
+        table = read_delimited(handle, name, expected, plain_text=suffix == ".txt")
+    table.notices[:0] = notices
+    return table
 
 
 def _open_object(source: Source) -> Table:

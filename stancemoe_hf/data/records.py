@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, TextIO
 
@@ -10,7 +11,7 @@ from .decoding import rewind
 from .table import MAX_COLUMNS, MAX_UNPACKED_BYTES, Row, Table
 
 
-def read_json(handle: TextIO, name: str, size: int) -> Table:
+def read_json(handle: TextIO, name: str, lines_only: bool) -> Table:
     """One record a line, or one document. The suffix does not tell: `datasets` writes the former as .json."""
 
     def lines() -> Iterator[tuple[int, str]]:
@@ -18,9 +19,10 @@ def read_json(handle: TextIO, name: str, size: int) -> Table:
 
     head = [line.strip() for _, line in islice(lines(), 2)]
     looks_like_lines = len(head) == 2 and head[0].startswith("{") and head[0].endswith("}")
-    if not head or looks_like_lines or not (name.lower().endswith(".json") or head[0].startswith("[")):
+    if not head or looks_like_lines or (lines_only and not head[0].startswith("[")):
         return _table(lambda: ((number, _parse(line, name, number)) for number, line in lines()), name)
-    if size > MAX_UNPACKED_BYTES:
+    most = MAX_UNPACKED_BYTES // (1 << 20) + 1  # A compressed file does not say its size.
+    if sum(map(len, islice(iter(partial(rewind(handle).read, 1 << 20), ""), most))) > MAX_UNPACKED_BYTES:
         raise StanceMoEError(f"{name} is past the limit of {MAX_UNPACKED_BYTES:,} bytes. Save it as JSON Lines.")
     records = _records(_parse(rewind(handle).read(), name, 1), name)
     return _table(lambda: enumerate(records, 1), name)
@@ -48,10 +50,11 @@ def _records(document: Any, name: str) -> list[Any]:
             return wrapped[0]
         if not wrapped and len(lists) == len(values) and len({len(value) for value in lists}) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
-        if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values) and not any(
+            isinstance(cell, list) and cell and isinstance(cell[0], dict) for cell in values[0].values()
+        ):
             return [{column: cells[index] for column, cells in document.items()} for index in values[0]]
-        if not any(isinstance(value, list | dict) for value in values):
-            return [document]
+        return [document]  # One record, in which a dotted name may reach the posts.
     raise StanceMoEError(f'{name} holds no table. Save a list of records: [{{"text": "…", "label": "…"}}, …].')
 
 

@@ -5,6 +5,19 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+SPREADSHEET_ERRORS = {
+    "#NAME?",
+    "#VALUE!",
+    "#REF!",
+    "#N/A",
+    "#DIV/0!",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+    "#ERROR!",
+}
+
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _VISIBLE = re.compile(rf"[^\s{_INVISIBLE}]")
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:[.,]0{1,2}|\.0+)?")
@@ -13,6 +26,10 @@ _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")  # Between digits, a space parts t
 
 def is_blank(cell: str) -> bool:
     return not _VISIBLE.search(cell)
+
+
+def is_missing(cell: str) -> bool:
+    return is_blank(cell) or cell.strip() in SPREADSHEET_ERRORS
 
 
 def tidy(cell: str) -> str:

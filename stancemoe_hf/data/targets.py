@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..model.errors import StanceMoEError
 from .columns import USUAL_COLUMNS, Columns, usual_columns
+from .roles import misfit
 from .spelling import spelling_key, tidy
 from .table import Row, Table
 
@@ -13,14 +14,15 @@ def require_target(table: Table, target: str, columns: Columns = USUAL_COLUMNS) 
     if columns.target == "":
         return
     named = [name for name in columns.names if name != columns.target]
-    found = [index for index in usual_columns(table, "target") if table.columns[index] not in named]
+    usual = [index for rank in usual_columns(table, "target") for index in rank]
+    found = [index for index in usual if table.columns[index] not in named and not misfit(table, index, "target")]
     fitting = {"", spelling_key(target)}
 
     def checked(rows: Iterator[Row]) -> Iterator[Row]:
         seen: set[str] = set()
         for row in rows:
             if (cell := row.text(found[0])) not in seen:
-                if spelling_key(cell) not in fitting:
+                if spelling_key(cell) not in fitting and cell != table.columns[found[0]]:
                     raise StanceMoEError(
                         f"{table.origin(row)} has the {table.columns[found[0]]} {tidy(cell)[:60]!r}, but every post "
                         f"would be read as about {target[:60]!r}.\nKeep only the rows about that target. If the "

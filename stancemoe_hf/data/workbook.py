@@ -1,6 +1,7 @@
-"""XLSX workbooks."""
+"""Workbooks: XLSX, XLS and ODS."""
 
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 from itertools import chain, islice
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import StanceMoEError
-from .columns import HEADER_SEARCH_ROWS, count_filled, count_names, find_header
-from .table import MAX_UNPACKED_BYTES, Row, Table, as_text
+from .extent import check_extent
+from .header import HEADER_SEARCH_ROWS, count_names, drop_further_headers, find_header
+from .table import MAX_UNPACKED_BYTES, Row, Table, as_text, rounded_ids
 
 
 def read_workbook(path: Path, expected: Collection[str]) -> Table:
@@ -17,17 +19,13 @@ def read_workbook(path: Path, expected: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MAX_UNPACKED_BYTES:
-            raise StanceMoEError(
-                f"{path.name} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}. Save it as CSV."
-            )
+        if path.suffix.lower() != ".xls":
+            _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
             loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in visible]
             sheets = [sheet for sheet in loaded if sheet.start is not None]
-    except (zipfile.BadZipFile, CalamineError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, CalamineError) as error:
         raise StanceMoEError(
             f"{path.name} is not a readable workbook ({error}). Save it again as XLSX or CSV."
         ) from None
@@ -43,17 +41,44 @@ def read_workbook(path: Path, expected: Collection[str]) -> Table:
     return table
 
 
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_UNPACKED_BYTES:
+            raise StanceMoEError(
+                f"{path.name} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}. Save it as CSV."
+            )
+        check_extent(archive, path.name)
+
+
 def _read_sheet(sheet: Any, name: str, expected: Collection[str]) -> Table:
-    rows: Iterator[Row] = (Row(n, [_value(cell) for cell in cells]) for n, cells in enumerate(sheet.iter_rows(), 1))
-    rows = (row for row in rows if count_filled(row.cells))
+    numbered = enumerate(sheet.iter_rows(preserve_errors=True), 1)
+    rows: Iterator[Row] = (Row(n, list(map(_value, cells))) for n, cells in numbered if cells.count("") < len(cells))
+    rows = (row for row in rows if any(as_text(value).strip() for value in row.values))
     head = list(islice(rows, HEADER_SEARCH_ROWS))
     if not head:
         return Table(name, [], rows)
-    start = find_header([row.cells for row in head], expected)
-    notices = [f"{name}: the header is in row {head[start].number}; the rows above it are left out."] if start else []
-    return Table(name, [as_text(cell) for cell in head[start].values], chain(head[start + 1 :], rows), notices=notices)
+    spaced: list[Row] = []  # With an empty row in each gap, which sets a title apart.
+    for row in head:
+        spaced += [Row(row.number - 1, []), row] if spaced and row.number > spaced[-1].number + 1 else [row]
+    header = spaced[find_header([row.cells for row in spaced], expected)]
+    start = head.index(header)
+    notices = [f"{name}: the header is in row {header.number}; the rows above it are left out."] if start else []
+
+    def watched(rows: Iterator[Row]) -> Iterator[Row]:
+        rounded: set[int] = set()
+        for row in rows:
+            rounded.update(index for index, value in enumerate(row.values) if type(value) is int and value >= 1e15)
+            yield row
+        notices.extend(rounded_ids(name, header.text(index)) for index in sorted(rounded))
+
+    table = Table(name, header.cells, watched(chain(head[start + 1 :], rows)), notices=notices, keyed=False)
+    drop_further_headers(table)
+    return table
 
 
 def _value(cell: Any) -> Any:
     """A workbook stores every number as a float, and shows 7.0 as 7. Digits that the float lacks are zeros there."""
-    return int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell
+    if isinstance(cell, float):
+        return int(Decimal(repr(cell))) if cell.is_integer() else cell
+    return getattr(cell, "value", cell)  # An error cell gives its text, such as #NAME?.

@@ -1,10 +1,8 @@
 """Writing a table as a stream, so that the file appears whole or not at all."""
 
 import csv
-import json
-import math
+import logging
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -13,15 +11,17 @@ from typing import Any
 
 from ..model.errors import StanceMoEError
 from ..runtime.files import staged
-from .table import as_text
+from .guarding import guarded, needs_guard
+from .table import as_json, as_text
+
+__all__ = ["SHEET_ROWS", "SUFFIXES", "check_output", "distinct", "guarded", "in_batches", "write_cell", "write_table"]
+
+logger = logging.getLogger(__name__)
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 SHEET_ROWS = 1_048_575  # Below the header.
 SHEET_CELL_CHARACTERS = 32_767
 PARQUET_GROUP_ROWS = 10_000
-
-_FORMULA = re.compile(r"\s*[=+\-@]")
-_NUMBER = re.compile(r"\s*[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?\s*")
 
 Rows = Iterable[Sequence[Any]]
 
@@ -62,17 +62,8 @@ def write_table(
                 _write_json_lines(scratch, distinct(columns), rows)
             case ".parquet":
                 _write_parquet(scratch, distinct(columns), rows, types or {})
-            case suffix:
-                # Without the byte-order mark, Excel garbles everything but ASCII.
-                with scratch.open("w", encoding="utf-8-sig", newline="") as handle:
-                    writer = csv.writer(handle, delimiter="," if suffix == ".csv" else "\t")
-                    writer.writerows([guarded(cell) for cell in row] for row in chain([columns], rows))
-
-
-def guarded(value: Any) -> str:
-    """The cell as text, with an apostrophe before anything that a spreadsheet would run as a formula."""
-    text = as_text(value)
-    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+            case _:
+                _write_delimited(scratch, path, chain([columns], rows))
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -93,12 +84,28 @@ def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
         yield batch
 
 
+def _write_delimited(scratch: Path, path: Path, rows: Rows) -> None:
+    count = 0
+    # Without the byte-order mark, Excel garbles everything but ASCII.
+    with scratch.open("w", encoding="utf-8-sig", newline="") as handle:
+        writer = csv.writer(handle, delimiter="," if path.suffix.lower() == ".csv" else "\t")
+        for row in rows:
+            cells = list(map(as_text, row))
+            if guards := sum(map(needs_guard, cells)):
+                count, cells = count + guards, list(map(guarded, cells))
+            writer.writerow(cells)
+    if count:
+        logger.warning(
+            f"{path.name}: {count:,} cell(s) got an apostrophe in front, so that no spreadsheet runs them as formulas. "
+            "StanceMoE takes it off on reading, but other programs do not; .xlsx, .jsonl and .parquet need none."
+        )
+
+
 def _write_json_lines(path: Path, columns: list[str], rows: Rows) -> None:
     # Half a character from a JSON input goes back out as the escape that it came as.
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as handle:
         for row in rows:
-            values = [None if isinstance(value, float) and not math.isfinite(value) else value for value in row]
-            handle.write(json.dumps(dict(zip(columns, values, strict=True)), ensure_ascii=False, default=str) + "\n")
+            handle.write(as_json(dict(zip(columns, row, strict=True))) + "\n")
 
 
 def _write_parquet(path: Path, columns: list[str], rows: Rows, types: Mapping[str, Any]) -> None:
@@ -129,10 +136,10 @@ def _write_workbook(scratch: Path, path: Path, rows: Rows) -> None:
             if number > SHEET_ROWS or longest > SHEET_CELL_CHARACTERS:  # XlsxWriter would cut it off in silence.
                 check_output(path, rows=number, longest_cell=longest)
             for column, value in enumerate(row):
-                _write_cell(sheet, number, column, value)
+                write_cell(sheet, number, column, value)
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+def write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
     text = as_text(value)
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
