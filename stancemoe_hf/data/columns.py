@@ -101,8 +101,12 @@ def choose_columns(
     return {role: chosen[role] for role in sorted(chosen, key=lambda role: order.index(_option(role)))}
 
 
-def usual_columns(table: Table, role: str) -> list[list[int]]:
-    """The columns that have a usual name for `role`, in groups of equal rank, the best first."""
+def usual_columns(table: Table, role: str) -> list[int]:
+    """The columns that have a usual name for `role`, the best first."""
+    return [index for rank in _ranks(table, role) for index in rank]
+
+
+def _ranks(table: Table, role: str) -> list[list[int]]:
     keys = [name_key(name) for name in table.columns]
     return [[index for index, key in enumerate(keys) if key in group.split()] for group in USUAL_NAMES[role]]
 
@@ -130,7 +134,7 @@ def _label_roles(table: Table, columns: Columns, trained_on: Columns) -> dict[st
 
 def _guess(table: Table, role: str, taken: set[int], remembered: Any) -> int | None:
     """The column of the training data's name, or the one with the best usual name that looks like its role."""
-    ranks = usual_columns(table, role)
+    ranks = _ranks(table, role)
     if isinstance(remembered, str) and remembered:
         known = _named(table, remembered) or (_reach(table, remembered) if _holds(table, remembered) else [])
         if len(known) == 1 and known[0] not in taken and not (role == "text" and misfit(table, known[0], role)):

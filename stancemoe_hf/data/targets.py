@@ -14,7 +14,7 @@ def require_target(table: Table, target: str, columns: Columns = USUAL_COLUMNS) 
     if columns.target == "":
         return
     named = [name for name in columns.names if name != columns.target]
-    usual = [index for rank in usual_columns(table, "target") for index in rank]
+    usual = usual_columns(table, "target")
     found = [index for index in usual if table.columns[index] not in named and not misfit(table, index, "target")]
     fitting = {"", spelling_key(target)}
 
