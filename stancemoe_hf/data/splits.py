@@ -4,12 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from ..model.errors import StanceMoEError
 from . import Columns, Posts, Source, read_posts
 from .assignment import assign_folds, linked_rows
+from .corrections import corrected, split_sheets
 from .duplicates import PostIndex, name_key, post_key
 from .labelled import LabelledData
 
@@ -29,7 +31,8 @@ def read_data(
     """The rows with their folds, of which there are fewer than `folds` where the rows cannot fill them."""
     if target is not None and (columns.target or not target.strip()):
         raise StanceMoEError("Give either --target with the one target of all posts, or --target-column.")
-    posts = read_posts(sources, columns, target=target)
+    tables, sheets = split_sheets(sources, columns)
+    posts = reduce(corrected, sheets, read_posts(tables, columns, target=target, keep_cells=True))
     labels = _labels(posts)
     held_out = None
     if test is not None:

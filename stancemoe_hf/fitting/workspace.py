@@ -31,7 +31,7 @@ BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "rows.json",
 
 def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
     """All that decides a run's result."""
-    rows = [(x.texts, x.labels, x.targets, x.groups) for x in (data.posts, data.test) if x is not None]
+    rows = [(x.texts, x.labels, x.targets, x.groups, x.votes) for x in (data.posts, data.test) if x is not None]
     rows_and_folds = digest([rows, data.folds.tolist()])
     local = sorted(file for file in Path(recipe.encoder).glob("[!.]*") if file.suffix in (".safetensors", ".bin"))
     weights = {"encoder_weights": checksums(local)} if local else {}

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tabulate import tabulate
+
+TARGETS_SHOWN = 20
+
 
 def describe(scores: dict[str, Any]) -> str:
     """The result of `metrics.score`, in percent."""
@@ -26,15 +30,20 @@ def describe(scores: dict[str, Any]) -> str:
             ]
         ),
     ]
-    if "by_target" in scores:
-        tables.append(table("target", scores["by_target"], "rows", names))
+    if targets := scores.get("by_target"):
+        shown = largest_targets(targets)
+        rest = f"\nand {len(targets) - len(shown):,} smaller targets, which the scores as JSON include"
+        tables.append(table("target", shown, "rows", names) + rest * (len(shown) < len(targets)))
     return "\n\n".join(tables)
+
+
+def largest_targets(by_target: dict[str, Any]) -> dict[str, Any]:
+    """As many as a reader can take in, in their own order."""
+    largest = set(sorted(by_target, key=lambda target: -by_target[target]["rows"])[:TARGETS_SHOWN])
+    return {target: row for target, row in by_target.items() if target in largest}
 
 
 def align(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left, the others to the right. Control characters become spaces."""
-    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
-    )
+    cells = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    return tabulate(cells, tablefmt="plain", disable_numparse=True, stralign="right", colalign=["left"])

@@ -93,7 +93,7 @@ def interval(draws: NDArray) -> list[float]:
     return [float(low.min()), float(high.max())]
 
 
-def spread(values: NDArray) -> float:
+def spread(values: NDArray | Sequence[float]) -> float:
     """The sample standard deviation, which every table of folds or seeds gives."""
     return float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
 

@@ -17,6 +17,7 @@ from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
 from ..runtime.files import read_json, write_array, write_json, write_text
 from ..stats import metrics
+from ..stats.agreement import compare_with_coders, krippendorff_alpha, tied
 from ..stats.chance import failures
 from .rows import load_rows
 
@@ -79,8 +80,8 @@ class Scored:
 class RunRecord:
     """The rows and each fold's logits. Fold weights, calibration and scores all follow from them.
 
-    `baselines` maps a name, such as "zero-shot", to its `metrics.score` on the training rows, out of fold.
-    `learning_curve` holds the out-of-fold `f1` of the same method when it is given fewer `labels`.
+    `baselines` maps a name, such as "zero-shot", to its out-of-fold `metrics.score` and `predicted` class ids.
+    `learning_curve` holds the out-of-fold `f1` that fewer `labels` give.
     """
 
     data: LabelledData
@@ -148,6 +149,11 @@ class RunRecord:
         """Every training row, a failed fold's too: leaving those out would flatter the score."""
         return Scored(self.data.posts, self.gold, self.logits / self.temperature)
 
+    @property
+    def held_out(self) -> Scored:
+        """The name that the record of a compact model shares."""
+        return self.out_of_fold
+
     @cached_property
     def test(self) -> Scored | None:
         if self.data.test is None:
@@ -175,6 +181,19 @@ class RunRecord:
             }
         return result
 
+    @cached_property
+    def coders(self) -> dict[str, Any] | None:
+        """On the training posts with several votes: how well the coders agree, and the model with them, out of fold."""
+        posts = self.data.posts
+        cast = [label for votes in posts.votes or [] if len(votes) > 1 for label in votes.values()]
+        if not cast:
+            return None
+        counts = posts.vote_counts(list(dict.fromkeys([*self.data.labels, *cast])))  # some may never win a majority
+        alpha, groups = krippendorff_alpha(counts), np.array(posts.groups) if posts.groups else None
+        shared = {"posts": int((counts.sum(1) > 1).sum()), "ties": int(tied(counts).sum())}
+        comparison = compare_with_coders(counts, self.logits.argmax(1), groups)
+        return shared | {"alpha": None if np.isnan(alpha) else alpha} | comparison._asdict()
+
     def save_scores(self, folder: Path, **extra: Any) -> None:
         write_array(folder / "out_of_fold_logits.npy", self.logits)
         folds = [
@@ -186,7 +205,7 @@ class RunRecord:
             }
             for k, weight in enumerate(self.fold_weights)
         ]
-        extra = {"baselines": self.baselines, "learning_curve": self.learning_curve} | extra
+        extra = {"baselines": self.baselines, "learning_curve": self.learning_curve, "coders": self.coders} | extra
         write_json(folder / "metrics.json", self.metrics | {"folds": folds, "temperature": self.temperature} | extra)
 
     @classmethod
@@ -202,6 +221,7 @@ class RunRecord:
         # The model was saved with these, whatever a later release would make of its folds.
         record.faults = {k: fold["fault"] for k, fold in enumerate(saved["folds"]) if fold["fault"]}
         record.fold_weights, record.temperature = [fold["weight"] for fold in saved["folds"]], saved["temperature"]
+        record.coders = saved.get("coders")  # the votes name their coders, so they stay with the posts
         return record
 
 

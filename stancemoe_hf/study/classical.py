@@ -19,6 +19,7 @@ from ..data.labelled import LabelledData
 from ..store.run_record import FoldResult
 
 TREES = 100
+LONGEST = 10_000  # characters of a post; its letter n-grams take some 250 bytes for each
 CLASSIFIERS: dict[str, Callable[[int], Any]] = {
     "lr": lambda seed: LogisticRegression(C=5, max_iter=1000),
     "mnb": lambda seed: MultinomialNB(alpha=0.1),
@@ -31,7 +32,7 @@ def fit_classical(name: str, data: LabelledData, fold: int, seed: int = 0) -> Fo
     """Fit "lr", "mnb", "svm" or "rf" to one fold. The vocabulary and the IDF come from its training rows alone."""
     parts = [posts for posts in (data.posts, data.test) if posts is not None]
     counts, seconds_a_post = _counts(
-        tuple(text for posts in parts for text in posts.texts),
+        tuple(text[:LONGEST] for posts in parts for text in posts.texts),
         tuple(target for posts in parts for target in posts.targets or ()),
     )
     start = time.perf_counter()

@@ -10,16 +10,19 @@ from torch import Tensor
 from transformers import set_seed
 
 from ..data.labelled import LabelledData
+from ..fitting.building import build_model
 from ..fitting.features import Features
-from ..fitting.folds import FoldFitter, build_model, encode
+from ..fitting.folds import FoldFitter, encode
 from ..fitting.recipe import Recipe
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
+from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.progress import Progress
 from ..store.run_record import FoldResult
 from .classical import fit_classical
 from .heads import with_head
 from .methods import REFERENCE, Method
 from .networks import NETWORKS
-from .words import encode_words
+from .words import WordFeatures, encode_words
 
 # A recipe's rates and epochs suit a pretrained encoder; a network that starts from nothing would barely move.
 NETWORK_SETTINGS: dict[str, Any] = {
@@ -35,7 +38,14 @@ NETWORK_SETTINGS: dict[str, Any] = {
 
 
 class Fitters:
-    def __init__(self, recipe: Recipe, data: LabelledData, tokenizer: Any, target: str | None, scratch: Path) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: LabelledData,
+        tokenizer: StanceMoETokenizer | None,
+        target: str | None,
+        scratch: Path,
+    ) -> None:
         self.recipe, self.data, self.tokenizer, self.target, self.scratch = recipe, data, tokenizer, target, scratch
         self._current: dict[tuple[str, int], FoldFitter] = {}
 
@@ -62,11 +72,12 @@ class Fitters:
         return FoldFitter(model, recipe, self.data, (self._training[0], self._test[0]))
 
     @cached_property
-    def _model(self) -> Any:
+    def _model(self) -> StanceMoEForSequenceClassification:
+        assert self.tokenizer is not None
         return build_model(self.recipe, self.data.labels, self.tokenizer)
 
     @cached_property
-    def _words(self) -> tuple[Tensor, tuple[Features, Features]]:
+    def _words(self) -> tuple[Tensor, tuple[WordFeatures, WordFeatures]]:
         return encode_words(self._model, self.data, self.target)
 
     @cached_property

@@ -78,4 +78,7 @@ def with_head(model: Any, method: Method, seed: int) -> Any:
     set_seed(seed)
     variant = Variant(config, model.encoder)
     variant.tokenizer, variant.markers = model.tokenizer, model.markers
+    if model.entailment is not None:  # every row starts as the same zero-shot classifier
+        variant.entailment = model.entailment
+        nn.init.zeros_(variant.head.classifier.weight)
     return variant.to(model.device).eval()

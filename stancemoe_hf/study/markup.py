@@ -6,6 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tabulate import tabulate
+
 from ..data import write_table
 from ..runtime.files import write_text
 from ..store.card import escape
@@ -48,9 +50,9 @@ class ResultTable:
         write_table(folder / f"{self.name}.csv", [column.title for column in columns], rows)
 
     def markdown(self) -> str:
-        lines = [[escape(column.title) for column in self.columns], [":--", *["--:"] * len(self.columns[1:])]]
-        lines += [[" ".join(shown(cell)) for cell in row] for row in self._rows()]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        heads = [escape(column.title) for column in self.columns]
+        rows = [[" ".join(shown(cell)) for cell in row] for row in self._rows()]
+        table = tabulate(rows, heads, "pipe", disable_numparse=True, stralign="right", colalign=["left"])
         return "\n\n".join([f"**{self.caption}**", table, *map(escape, self.notes)]) + "\n"
 
     def latex(self) -> str:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pack_padded_sequence
-from transformers import PreTrainedConfig
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from ..model.experts import weighted_mean
@@ -22,13 +21,10 @@ class Words(NamedTuple):
 
 
 class Network(nn.Module):
-    """Looks words up, pools a post given its target, and classifies. It offers what `FoldFitter` asks of a model."""
-
-    tokenizer = None
+    """Looks words up, pools a post given its target, and classifies."""
 
     def __init__(self, vectors: Tensor, classes: int) -> None:
         super().__init__()
-        self.config = PreTrainedConfig(num_labels=classes)
         self.words = nn.Embedding.from_pretrained(vectors)
         self.dropout = nn.Dropout(DROPOUT)
         self.classifier = nn.Linear(self.build(vectors.shape[1]), classes)
@@ -46,13 +42,6 @@ class Network(nn.Module):
         post = Words(self.dropout(self.words(input_ids)) * attention_mask[..., None], attention_mask.bool())
         target = Words(self.words(target_ids) * target_mask[..., None], target_mask.bool())
         return SequenceClassifierOutput(logits=self.classifier(self.dropout(self.pool(post, target))).float())
-
-    @property
-    def device(self) -> torch.device:
-        return self.words.weight.device
-
-    def trunk_parameters(self) -> dict[str, Tensor]:
-        return {"words.weight": self.words.weight}
 
 
 class BothWays(nn.Module):

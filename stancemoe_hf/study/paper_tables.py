@@ -1,9 +1,9 @@
 """The paper's Tables 1, 2 and 4, and a table of times, from a study's results."""
 
-from statistics import stdev
 from typing import Any
 
 from ..runtime.terminal import align
+from ..stats.metrics import spread
 from ..stats.significance import LEVEL
 from .markup import Column, ResultTable, shown
 from .methods import REFERENCE
@@ -40,17 +40,13 @@ def summary(results: dict[str, Any]) -> str:
 
 def _notes(results: dict[str, Any], rows: Rows, ablation: bool | None = None) -> list[str]:
     """What a reader needs to judge `rows`: the budget, the faults, and which differences are noise."""
-    recipe = results["recipe"]
+    resampled = f" over the rows and their {results['test_groups']:,} groups" if results["test_groups"] else ""
     budget = (
-        f"Scores are percentages on {results['test_rows']:,} test rows, with 95% bootstrap intervals, after training "
-        f"on {results['training_rows']:,} rows in {recipe['folds']} folds."
+        f"Scores are percentages on {results['test_rows']:,} test rows, with 95% bootstrap intervals{resampled}, after "
+        f"training on {results['training_rows']:,} rows in {results['folds']} folds."
     )
-    if any(row["family"] == "transformer" for row in rows):
-        budget += (
-            f" Every transformer row uses {recipe['encoder']} with the {recipe['name']} recipe (epochs "
-            f"{recipe['epochs']}, length {recipe['max_length']}, frozen share {recipe['frozen_share']:g}, "
-            f"trained layers at least {recipe['min_trained_layers']})."
-        )
+    if epochs := [row["epochs"] for row in rows if row["family"] == "transformer"]:
+        budget += " " + _recipe_note(results, max(epochs))
     faults = [fault["note"] for fault in results["faults"] if ablation in (None, fault["ablation"])]
     if REFERENCE not in results["methods"]:
         return [budget, "StanceMoE has no score here, so no difference is tested.", *faults]
@@ -67,6 +63,19 @@ def _notes(results: dict[str, Any], rows: Rows, ablation: bool | None = None) ->
     return [budget, test, *faults]
 
 
+def _recipe_note(results: dict[str, Any], epochs: int) -> str:
+    recipe = results["recipe"]
+    training = "every layer frozen, and the classifiers fitted by logistic regression"
+    if epochs:
+        training = f"epochs {epochs}, frozen share {recipe['frozen_share']:g}, "
+        training += f"trained layers at least {recipe['min_trained_layers']}"
+    changes = f" Its changed settings are {', '.join(results['recipe_changes'])}." if results["recipe_changes"] else ""
+    return (
+        f"Every transformer row uses {recipe['encoder']} with the {recipe['name']} recipe "
+        f"(length {recipe['max_length']}, {training}).{changes}"
+    )
+
+
 def _overall(rows: Rows) -> list[Column]:
     if not rows:
         return []
@@ -74,8 +83,8 @@ def _overall(rows: Rows) -> list[Column]:
     columns += _scores("Ensemble", [row["ensemble"] for row in rows])
     if any(len(row["seeds"]) > 1 for row in rows):
         by_seed = [row["f1_by_seed"] for row in rows]
-        spread = [{"value": sum(f1) / len(f1), "std": stdev(f1)} if len(f1) > 1 else None for f1 in by_seed]
-        columns += [Column("Seeds", "count", [len(f1) for f1 in by_seed]), Column("Seeds", "F1", spread)]
+        means = [{"value": sum(f1) / len(f1), "std": spread(f1)} if len(f1) > 1 else None for f1 in by_seed]
+        columns += [Column("Seeds", "count", [len(f1) for f1 in by_seed]), Column("Seeds", "F1", means)]
     return columns + _tests(rows, "Against StanceMoE", {"difference": "F1", "p_holm": "p", "verdict": "verdict"})
 
 

@@ -1,25 +1,26 @@
 """Posts and targets as the networks' input, with an encoder's embedding table for word vectors."""
 
+from collections.abc import Sequence
 from itertools import chain
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..data import Posts
 from ..data.labelled import LabelledData
-from ..fitting.features import Features
+from ..fitting.features import Batch, Tokenised
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
+from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.batching import pad, take
 
 VECTOR_SIZE = 128
 NO_TARGET = "the topic"
 
 
-class WordFeatures(Features):
+class WordFeatures(Tokenised):
     """The tokens of each post that the encoder reads too, and apart from them those of its target."""
 
-    def __init__(self, tokenizer: Any, posts: Posts, target: str | None) -> None:
+    def __init__(self, tokenizer: StanceMoETokenizer, posts: Posts, target: str | None) -> None:
         encoded, nothing = tokenizer(posts.texts, posts.targets), [tokenizer.pad_token_id]
         own = [
             [token for token, segment in zip(ids, encoded.sequence_ids(row), strict=True) if segment == 0] or nothing
@@ -27,9 +28,8 @@ class WordFeatures(Features):
         ]
         targets = posts.targets or [target or NO_TARGET] * len(posts)
         spelled = {text: tokenizer.encode(text, add_special_tokens=False) or nothing for text in set(targets)}
-        self.encoded, self.targets = _with_mask(own), _with_mask([spelled[text] for text in targets])
-        self.lengths = np.array([len(ids) for ids in own])
-        self.pad_id, self.bf16, self.states = 0, False, None
+        super().__init__(_with_mask(own), pad_id=0)
+        self.targets = _with_mask([spelled[text] for text in targets])
 
     def tokens(self) -> set[int]:
         return set(chain(*self.encoded["input_ids"], *self.targets["input_ids"]))
@@ -38,7 +38,7 @@ class WordFeatures(Features):
         for part in (self.encoded, self.targets):
             part["input_ids"] = [[numbers[token] for token in ids] for ids in part["input_ids"]]
 
-    def _beside_tokens(self, rows: Any) -> dict[str, Tensor]:
+    def _beside_tokens(self, rows: Sequence[int]) -> Batch:
         targets = pad(take(self.targets, rows), self.pad_id)
         return {
             "target_ids": torch.tensor(targets["input_ids"]),
@@ -46,7 +46,9 @@ class WordFeatures(Features):
         }
 
 
-def encode_words(model: Any, data: LabelledData, target: str | None) -> tuple[Tensor, tuple[Features, Features]]:
+def encode_words(
+    model: StanceMoEForSequenceClassification, data: LabelledData, target: str | None
+) -> tuple[Tensor, tuple[WordFeatures, WordFeatures]]:
     """A vector for each token that occurs, and the training and test rows as numbers of those vectors."""
     assert data.test is not None
     training, test = (WordFeatures(model.tokenizer, posts, target) for posts in (data.posts, data.test))

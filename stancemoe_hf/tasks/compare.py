@@ -10,8 +10,9 @@ from typing import Any
 from ..data import USUAL_COLUMNS, Columns, Source
 from ..data.labelled import LabelledData
 from ..data.splits import read_data
+from ..fitting.building import for_rows, make_tokenizer
 from ..fitting.folds import cross_validate, finished_folds
-from ..fitting.preflight import make_tokenizer, summarise, summarise_rows
+from ..fitting.preflight import summarise, summarise_rows
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import claim, run_settings
 from ..model.errors import StanceMoEError
@@ -59,14 +60,15 @@ def compare(
         raise StanceMoEError(f"seeds is how many times to train each method, from 1 to {MOST_SEEDS}; got {seeds!r}.")
     if test is None:
         raise StanceMoEError("Methods are compared on posts that none was trained on. Give them as test.")
-    rows, tokenizer = read_data(data, test, columns, recipe.folds, recipe.seed, target), None
+    rows, tokenizer, fitted = read_data(data, test, columns, recipe.folds, recipe.seed, target), None, recipe
     if all(method.family == "classical" for method in chosen):
         summarise_rows(rows)
     else:
         tokenizer = make_tokenizer(recipe, rows, target)
-        summarise(rows, tokenizer, recipe)
+        fitted = for_rows(recipe, rows, tokenizer)
+        summarise(rows, tokenizer, fitted)
     with claim(output, run_settings("compare", recipe, rows, target=target), rows) as folder:
-        fitters = Fitters(recipe, rows, tokenizer, target, folder)
+        fitters = Fitters(fitted, rows, tokenizer, target, folder)
         for seed in range(recipe.seed, recipe.seed + seeds):
             for method in chosen:
                 _run(method, seed, fitters, folder)

@@ -74,3 +74,16 @@ def test_a_difference_needs_a_small_p_and_seeds_that_agree():
     assert verdict(0.01, [0.9], [0.8]) == "better"
     assert verdict(0.06, [0.7], [0.8]) == "within noise"
     assert verdict(0.01, [0.6, 0.81], [0.8, 0.85]) == "within noise"
+
+
+def test_a_rare_class_counts_in_every_resample():
+    gold = np.array([0] * 97 + [1] * 3)
+    assert scores(gold, np.zeros((1, 100), int), ["a", "b"])["ensemble"]["f1"]["high"] == 0.5
+
+
+def test_copies_within_a_group_do_not_make_a_difference_significant():
+    gold, one, other = np.repeat(np.random.default_rng(1).integers(2, size=(3, 30)), 50, axis=1)
+    assert paired_test(gold, one[None], other[None], 2)["p"] < 0.01
+    by_group = paired_test(gold, one[None], other[None], 2, np.repeat(range(30), 50))
+    assert by_group["p"] > 0.05
+    assert by_group["difference"]["low"] < 0 < by_group["difference"]["high"]

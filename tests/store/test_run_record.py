@@ -14,30 +14,12 @@ from stancemoe_hf.data.splits import read_data
 from stancemoe_hf.store.compact_record import CompactRecord
 from stancemoe_hf.store.held_out import HeldOut
 from stancemoe_hf.store.locating import model_id
-from stancemoe_hf.store.rows import posts_folder, save_rows
+from stancemoe_hf.store.rows import posts_folder
 from stancemoe_hf.store.run_record import FoldResult
 from tests.encoders import ROOT, ROWS
+from tests.records import save, simulated
 
 POSTS = pd.DataFrame(ROWS).assign(author=[f"author-{row // 2}" for row in range(len(ROWS))], note="own-column")
-
-
-def simulated(data, skills, seed=0):
-    """A run whose folds each know the label of that share of their rows, and guess the rest."""
-    random, gold, results = np.random.default_rng(seed), data.ids(data.posts), []
-    for fold, skill in enumerate(skills):
-        parts = [gold[data.folds == fold], *([data.ids(data.test)] if data.test else [])]
-        said = [np.where(random.random(len(x)) < skill, x, random.integers(3, size=len(x))) for x in parts]
-        results.append(FoldResult(*(np.eye(3)[x] for x in said)))
-    return RunRecord(data, results)
-
-
-def save(record, model, command="train"):
-    save_rows(record.data, model / "run")
-    (model / "run/settings.json").write_text(json.dumps({"format_version": 2, "command": command}))
-    for fold, result in enumerate(getattr(record, "results", [])):
-        result.save(model / f"run/fold-{fold}.json")
-    record.save_scores(model / "run")
-    return model
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -45,3 +46,12 @@ def test_held_out_rows_do_not_shape_the_model(data_of):
     np.testing.assert_allclose(
         *(fit_classical("mnb", x, 0).validation_logits for x in (data, replace(data, test=None)))
     )
+
+
+def test_one_huge_post_takes_little_memory(data_of):
+    data = data_of([("a very long post " * 500_000, "a"), *[(f"post {n}", "ab"[n % 2]) for n in range(40)]])
+    tracemalloc.start()
+    fit_classical("lr", data, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6

@@ -139,3 +139,40 @@ def test_mistakes_leave_no_folder(options, message, posts_file, test_file, tmp_p
     with pytest.raises(StanceMoEError, match=message):
         compare(posts_file, tmp_path / "out", **{"test": test_file} | options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_changed_recipe_is_not_given_out_as_the_papers(encoder, posts_file, test_file, tmp_path):
+    options = {"recipe": "paper", "encoder": encoder, "folds": 2, "epochs": 1, "max_length": 32}
+    results = compare(posts_file, tmp_path, test=test_file, methods="encoder", **options)
+    assert results["recipe_changes"] == ["encoder", "folds", "epochs", "max_length"]
+    notes = (tmp_path / "table1.tex").read_text(encoding="utf-8")
+    assert "the modified paper recipe" in notes and "changed settings are encoder, folds, epochs" in notes
+
+
+def test_a_failed_fold_counts_in_the_means_and_the_folder_holds_no_post(posts_file, test_file, tmp_path, monkeypatch):
+    fit, fitted = fitting.fit_classical, []
+
+    def spoil_fold_1(name, data, fold, seed):
+        fitted.append(result := fit(name, data, fold, seed))
+        if fold == 1:
+            result.validation_logits[:] = result.test_logits[:] = [1, 0, 0]
+        return result
+
+    monkeypatch.setattr(fitting, "fit_classical", spoil_fold_1)
+    results = compare(posts_file, tmp_path, test=test_file, methods="lr", folds=3)
+    gold = [results["labels"].index(row["label"]) for row in ROWS[180:]]
+    f1 = [f1_score(gold, result.test_logits.argmax(1), average="macro") for result in fitted]
+    assert results["methods"]["lr"]["folds"]["f1"] == pytest.approx({"value": np.mean(f1), "std": np.std(f1, ddof=1)})
+    assert "fold 1 predicts a single class" in results["faults"][0]["note"]
+    content = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert not any(row["text"].encode() in content for row in ROWS)
+
+
+def test_with_few_labels_every_head_is_fitted_on_the_zero_shot_start(
+    few_shot_model, entailment_encoder, posts_file, test_file, tmp_path
+):
+    options = {"encoder": entailment_encoder, "max_length": 48, "neutral_threshold": 0}
+    results = compare(posts_file, tmp_path, test=test_file, methods="encoder,stacked,stancemoe", **options)
+    f1 = RunRecord.load(few_shot_model).metrics["test"]["f1"]
+    assert results["methods"]["stancemoe"]["ensemble"]["f1"]["value"] == pytest.approx(f1)
+    assert "fitted by logistic regression" in (tmp_path / "table1.md").read_text(encoding="utf-8")

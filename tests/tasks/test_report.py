@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from stancemoe_hf import Predictor, RunRecord, report, suspect_labels
+from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, report, suspect_labels, train
 from stancemoe_hf.cli import main
-from stancemoe_hf.runtime.files import read_json, write_json
+from stancemoe_hf.store.rows import save_rows
 from stancemoe_hf.tasks.report.inspection import Inspection
-from stancemoe_hf.tasks.report.page import _baseline
+from tests.conftest import write_csv
+from tests.encoders import ROOT, ROWS
 
 MARKUP = "</blockquote><script>document.title='ran'</script><img src=missing.png onerror=\"document.title='ran'\">"
 ARABIC = "الجسر أفضل من العبارة، لكن التكلفة عالية!"
@@ -19,13 +20,12 @@ ARABIC = "الجسر أفضل من العبارة، لكن التكلفة عال
 def page(trained, tmp_path_factory):
     """The report of a model whose worst errors, and whose file's name, are awkward text."""
     model = shutil.copytree(trained, tmp_path_factory.mktemp("page") / "my-model")
-    saved = read_json(model / "run" / "posts.json")
-    posts = saved["train"]
-    worst = [error["origin"] for error in Inspection(trained, RunRecord.load(trained)).confident_errors()]
+    record = RunRecord.load(trained)
+    posts, worst = record.data.posts, [error["origin"] for error in Inspection(trained, record).confident_errors()]
     for origin, text in zip(worst, [MARKUP, ARABIC, "=1+1 {{ 7 * 7 }} " + "w" * 3000], strict=False):
-        row = posts["origins"].index(origin)
-        posts["texts"][row], posts["origins"][row] = text, MARKUP
-    write_json(model / "run" / "posts.json", saved)
+        row = posts.origins.index(origin)
+        posts.texts[row], posts.origins[row] = text, MARKUP
+    save_rows(record.data, model / "run")
     assert main(["report", str(model), "--output", str(model.parent / "report.html")]) == 0
     return model.parent / "report.html"
 
@@ -34,6 +34,7 @@ def test_the_page_holds_the_scores_of_the_record_and_a_baseline(page, trained):
     html = page.read_text(encoding="utf-8")
     assert f"macro-F1 was {100 * RunRecord.load(trained).metrics['test']['f1']:.1f}" in html
     assert html.count("TF-IDF baseline") == 2
+    assert html.index("Better than TF-IDF?") < html.index("Next step") < html.index("<table")
     assert "<script" not in html and "{{ 7 * 7 }}" in html.replace("<mark>", "").replace("</mark>", "")
     assert str(trained.parent.parent) not in html
 
@@ -118,7 +119,47 @@ def test_an_output_that_is_no_page_is_refused(trained, posts_file, capsys):
     assert "End it in .html" in capsys.readouterr().err
 
 
-def test_the_baseline_is_judged_on_the_rows_that_judge_the_model(trained):
-    record = RunRecord.load(trained)
-    record.results[1].validation_logits[:] = [1, 0, 0]
-    assert _baseline(record)["out_of_fold"]["rows"] == record.metrics["out_of_fold"]["rows"] == 120
+def test_an_annotated_sheet_and_a_users_page_are_kept(single_model, tmp_path):
+    page, sheet = tmp_path / "r.html", tmp_path / "r-suspect-labels.csv"
+    report(single_model, page)
+    report(single_model, page)
+    for file in (sheet, page):
+        file.write_text("my notes")
+        with pytest.raises(StanceMoEError, match=f"{file.name} exists"):
+            report(single_model, page)
+        assert file.read_text() == "my notes"
+        assert main(["report", str(single_model), "--output", str(page), "--overwrite"]) == 0
+        assert file.read_text(encoding="utf-8") != "my notes"
+
+
+def test_a_copy_without_its_posts_gets_the_scores(trained, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "another-computer"))
+    html = report(trained, tmp_path / "copy.html").read_text(encoding="utf-8")
+    assert f"macro-F1 was {100 * RunRecord.load(trained).metrics['test']['f1']:.1f}" in html
+    assert "repeat the command" in html and "repeat the command" in caplog.text
+    assert [file.name for file in tmp_path.iterdir()] == ["copy.html"]
+    with pytest.raises(StanceMoEError, match="repeat the command"):
+        suspect_labels(RunRecord.load(trained))
+
+
+def test_a_report_on_format_1_says_that_its_epochs_were_chosen_on_the_scored_rows(tmp_path):
+    html = report(ROOT / "tests/fixtures/format-1", tmp_path / "old.html").read_text(encoding="utf-8")
+    assert "also chose that model's best epoch" in html and "<blockquote" in html
+
+
+def test_the_sheet_keeps_the_users_columns_and_its_corrections_are_trained_on(tiny_recipe, tmp_path, caplog):
+    rows = [{"id": f"id{n}", "body": x["text"], "code": x["label"], "label": "mine"} for n, x in enumerate(ROWS[:60])]
+    posts, sheet = write_csv(tmp_path / "posts.csv", rows), tmp_path / "r-suspect-labels.csv"
+    options = {"recipe": tiny_recipe, "folds": 2, "epochs": 1, "columns": Columns(text="body", label="code")}
+    before = train(posts, tmp_path / "first", **options).data.posts.labels
+    report(tmp_path / "first", tmp_path / "r.html")
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        suspects = list(csv.DictReader(file))
+    assert list(suspects[0])[-2:] == ["id", "label_2"]
+    assert all(rows[int(x["id"][2:])]["body"] == x["text"] for x in suspects)
+
+    for suspect in suspects[:3]:
+        before[int(suspect["id"][2:])] = suspect["label"] = suspect["suggested_label"]
+    write_csv(sheet, suspects[::-1])
+    assert train([posts, sheet], tmp_path / "second", **options).data.posts.labels == before
+    assert "changes the label of 3 row(s)" in caplog.text

@@ -19,7 +19,15 @@ CURVES = {"loss": "Training loss", "eval_loss": "Validation loss", "eval_f1": "V
 MAX_TICKS = 20
 
 
-def learning_curves(results: Sequence[FoldResult]) -> dict[str, str]:
+def learning_curve(points: Sequence[dict[str, float]]) -> str:
+    figure, axes = _figure("Labelled posts", "Out-of-fold macro-F1")
+    axes.plot(*np.array(sorted((point["labels"], point["f1"]) for point in points)).T, marker="o", markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _embedded(figure)
+
+
+def epoch_curves(results: Sequence[FoldResult]) -> dict[str, str]:
     """For each measure that the folds recorded, an image with a line for each fold."""
     images = {}
     for key, title in CURVES.items():

@@ -1,5 +1,6 @@
 """The parts of a report that need the model itself. It runs on a bounded sample, each post in its own fold."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,36 +9,41 @@ import torch
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
+from ...model.modeling_stancemoe import StanceMoEForSequenceClassification
+from ...runtime.devices import process_state
 from ...runtime.progress import progress_bar
-from ...scoring.predictor import WINDOW, Predictor
 from ...scoring.torch_model import batches_on
+from ...store.compact_record import CompactRecord
 from ...store.run_record import RunRecord
 from ..explain import explain_post
 
-GATE_POSTS = 100
-ERRORS = 8
+GATE_POSTS = 48
+ERRORS, WORDS = 8, 3
+WINDOW = 4096  # posts tokenised at a time
 COLLAPSED = 0.9  # of the gate's mean weight, on one expert
 
 
 class Inspection:
-    """Row numbers are those of `record.out_of_fold`."""
+    """Row numbers are those of `record.held_out`."""
 
-    def __init__(self, model: str | Path, record: RunRecord) -> None:
-        self.predictor = Predictor(model, precision="fp32")
-        self.networks = getattr(self.predictor.model, "folds", [self.predictor.model])
+    def __init__(self, model: str | Path, record: RunRecord | CompactRecord) -> None:
+        self.model = StanceMoEForSequenceClassification.from_pretrained(model, dtype=torch.float32)
+        self.networks = getattr(self.model.to(process_state().device), "folds", [self.model])
         for network in self.networks:
-            network.tokenizer = self.predictor.tokenizer
-        self.labels, self.scored = record.data.labels, record.out_of_fold
-        self.folds = record.data.folds
-        posts = self.scored.posts
-        self.texts = posts.texts
-        self.targets: Any = posts.targets if self.predictor.needs_target else [None] * len(posts)
+            network.tokenizer = self.model.tokenizer
+        self.labels, self.scored = record.data.labels, record.held_out
+        self.texts = self.scored.posts.texts
+        self.targets = self.scored.posts.targets or [None] * len(self.texts)
+        self.folds, self.usable = np.zeros(len(self.texts), int), np.ones(len(self.texts), bool)
+        if isinstance(record, RunRecord):  # a fold that failed says nothing about the model
+            self.folds, self.usable = record.data.folds, np.isin(record.data.folds, record.kept)
 
     def gate_use(self) -> dict[str, Any]:
         """The mean gate weights of each true label, and the folds that lean on one expert."""
-        gold, experts, random = self.scored.gold, self.predictor.model.config.experts, np.random.default_rng(0)
+        gold, experts, random = self.scored.gold, self.model.config.experts, np.random.default_rng(0)
         each = max(1, GATE_POSTS // len(self.labels))
-        rows = np.concatenate([random.permutation(np.flatnonzero(gold == label))[:each] for label in np.unique(gold)])
+        present = np.unique(gold[self.usable])
+        rows = np.concatenate([random.permutation(np.flatnonzero((gold == x) & self.usable))[:each] for x in present])
         weights, collapsed = np.zeros((len(rows), len(experts))), {}
         for fold in progress_bar("Reading the gate", np.unique(self.folds[rows])):
             own = np.flatnonzero(self.folds[rows] == fold)
@@ -47,15 +53,15 @@ class Inspection:
             # Folds that each lean on another expert would look balanced in the mean of all.
             if len(experts) > 1 and (mean := weights[own].mean(0)).max() > COLLAPSED:
                 collapsed[int(fold)] = experts[mean.argmax()]
-        by_label = {self.labels[label]: weights[gold[rows] == label].mean(0) for label in np.unique(gold)}
+        by_label = {self.labels[label]: weights[gold[rows] == label].mean(0) for label in present}
         return {"experts": experts, "posts": len(rows), "by_label": by_label, "collapsed": collapsed}
 
     def confident_errors(self) -> list[dict[str, Any]]:
         scored = self.scored
         order = np.argsort(-scored.probabilities.max(1), kind="stable")
-        rows = order[(scored.predicted != scored.gold)[order]][:ERRORS]
+        rows = order[((scored.predicted != scored.gold) & self.usable)[order]][:ERRORS]
         return [
-            explain_post(self.networks[self.folds[row]], self.texts[row], self.targets[row])
+            explain_post(self.networks[self.folds[row]], self.texts[row], self.targets[row], WORDS)
             | {"gold": self.labels[scored.gold[row]], "origin": scored.posts.origins[row]}
             for row in progress_bar("Explaining errors", rows)
         ]
@@ -84,11 +90,11 @@ class Inspection:
         found = np.zeros(len(self.texts), dtype=bool)
         for start in range(0, len(found), WINDOW):
             for part, inputs in self._batches(np.arange(start, min(start + WINDOW, len(found)))):
-                masks = self.networks[0].markers(inputs["input_ids"], inputs["attention_mask"])
+                masks = self.networks[0].find_markers(self.networks[0].pairs(**inputs))
                 found[start + part] = masks.contrasts.any(1).cpu()
         return found
 
-    def _batches(self, rows: NDArray) -> Any:
-        tokenizer = self.predictor.tokenizer
+    def _batches(self, rows: NDArray) -> Iterator[tuple[NDArray, dict[str, torch.Tensor]]]:
+        tokenizer = self.model.tokenizer
         encoded = tokenizer([self.texts[row] for row in rows], [self.targets[row] for row in rows])
-        return batches_on(self.predictor.model.device, encoded, tokenizer.pad_token_id)
+        return batches_on(self.model.device, encoded, tokenizer.pad_token_id)
