@@ -89,14 +89,15 @@ def choose_columns(
     if repeated := [role for role, index in chosen.items() if own.count(index) > 1]:
         first, second = (f"--{_option(role)}-column" for role in repeated[:2])
         raise StanceMoEError(f"{first} and {second} name the same column. Name two different ones.")
+    for role, index in chosen.items():
+        if role != "group":
+            check_cells(table, index, _option(role))
     for role in USUAL_NAMES:
         if role in roles and role not in chosen and named.get(role) != "":
             taken = {index for other, index in chosen.items() if other != "group"}
             if (index := _guess(table, role, taken, getattr(trained_on, role))) is not None:
                 chosen[role] = index
-    for role, index in chosen.items():
-        if role != "group":
-            check_cells(table, index, _option(role))
+                check_cells(table, index, role)
     order = ["text", "label", "coder", "target", "group"]
     return {role: chosen[role] for role in sorted(chosen, key=lambda role: order.index(_option(role)))}
 

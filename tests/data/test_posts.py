@@ -100,7 +100,7 @@ def test_free_text_is_not_a_label_column():
         ("reddit_conflict/val_data.csv", 1495, 3),
         ("reddit_conflict/test_data.csv", 1496, 3),
         ("tweeteval/all_train.csv", 2914, 3),
-        ("mawqif/Mawqif_AllTargets_Train.csv", 3502, 3),
+        ("mawqif/Mawqif_AllTargets_Train.csv", 3501, 3),  # A spreadsheet has turned one more post into #NAME?.
         ("argkp/arguments_train.csv", 5583, 2),
         ("polstance_da/quote_db.csv", 900, 3),
     ],
@@ -108,6 +108,11 @@ def test_free_text_is_not_a_label_column():
 def test_real_files(name, rows, classes):
     posts = read_posts(SHARED / name, Columns(label="fan" if "polstance" in name else None))
     assert (len(posts), len(Counter(posts.labels))) == (rows, classes)
+
+
+def test_a_sample_sheet_is_labelled_by_its_own_column_and_can_keep_its_cells():
+    posts = read_posts(frame("text", "stance", "label", "sample_draw"), keep_cells=True)
+    assert (posts.labels, posts.take([0]).cells[0]["stance"]) == (["label cell"], "stance cell")
 
 
 def test_a_fixed_target_refuses_rows_about_another():

@@ -192,14 +192,31 @@ def test_typed_sources_keep_digits_and_class_names(tmp_path):
     assert read(dataset.select([1, 0]))[2] == [str(LONG_ID), "favor"]
 
 
-def test_a_data_set_by_name_config_and_split(tmp_path, monkeypatch):
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     monkeypatch.chdir(tmp_path)
-    folder = tmp_path / "set"
-    folder.mkdir()
+    (tmp_path / "set").mkdir()
+    return tmp_path / "set"
+
+
+@pytest.mark.parametrize(("name", "separator"), [("train.csv", ","), ("train.tsv", "\t")])
+def test_a_data_set_stored_as_csv_keeps_its_cells(folder, name, separator):
+    rows = [["id", "label"], [str(LONG_ID), "None"], ["", "NA"], ["007", ""]]
+    (folder / name).write_text("\n".join(map(separator.join, rows)))
+    assert read("hf:set") == rows
+
+
+def test_a_data_set_with_a_script_is_refused(folder):
+    (folder / "set.py").write_text("")
+    with pytest.raises(StanceMoEError, match="Download its data files"):
+        read("hf:set")
+
+
+def test_a_data_set_by_name_config_and_split(folder):
     splits = [{"split": split, "path": f"{split}.parquet"} for split in ("train", "test")]
     (folder / "README.md").write_text(
         f"---\nconfigs: {json.dumps([{'config_name': 'one', 'data_files': splits}])}\n---\n"
