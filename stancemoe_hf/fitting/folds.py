@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labelled import LabelledData
@@ -89,7 +88,7 @@ class FoldFitter:
         self.model, self.recipe, self.data = model, recipe, data
         self.features, self.test_features = features
         self.gold = data.ids(data.posts)
-        self.targets = np.eye(len(data.labels))[self.gold]
+        self.targets = data.label_shares()
         self.starts_at_zero_shot = getattr(model, "entailment", None) is not None
 
     def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:

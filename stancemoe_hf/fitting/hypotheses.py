@@ -30,4 +30,9 @@ def label_hypotheses(labels: Sequence[str], recipe: Recipe) -> dict[str, str]:
             supporting[label] = recipe.target_template.replace("{target}", target)
         elif OPPOSING.fullmatch(name):
             opposing[label] = recipe.opposing_template.replace("{target}", target)
+    if recipe.rival_template and len(sides := [SIDE.fullmatch(label) for label in supporting]) == 2 and all(sides):
+        # Of two rivals, many posts name only the one that they are against.
+        first, second = (side[2].replace("_", " ") for side in filter(None, sides))
+        for label, (own, rival) in zip(supporting, [(first, second), (second, first)], strict=True):
+            supporting[label] = recipe.rival_template.replace("{target}", own).replace("{rival}", rival)
     return supporting | opposing

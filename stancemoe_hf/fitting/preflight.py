@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import torch
 
 from ..data import Posts
 from ..data.labelled import LabelledData
@@ -81,7 +82,7 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
 def report_memory(recipe: Recipe) -> None:
     """The system ends a process that runs out of memory without a word, so say it now."""
     needed, free = MEMORY_PER_WEIGHT * skeleton(recipe.encoder).num_parameters(), psutil.virtual_memory().available
-    if uses_cpu() and needed > free:
+    if (uses_cpu() or torch.backends.mps.is_available()) and needed > free:
         logger.warning(
             f"Training may need {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free. If it crawls or is "
             "killed, close other programs, or use a smaller --recipe: medium, fast or small."

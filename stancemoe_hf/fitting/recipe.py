@@ -52,6 +52,7 @@ class Recipe:
     keep_end: Share = 0.0
     target_template: Template = "{target}"
     opposing_template: Template | None = None
+    rival_template: Template | None = None
     neutral_threshold: float = 0.0
     neutral_slope: Share = 0.0
     guess_target: bool = False

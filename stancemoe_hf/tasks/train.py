@@ -96,6 +96,6 @@ def training_summary(record: RunRecord, recipe: Recipe) -> dict[str, Any]:
     return {
         "recipe": recipe.name,
         "rows": len(record.data.posts),
-        "columns": {"text": columns.text, "label": columns.label, "target": columns.target},
+        "columns": {role: getattr(columns, role) for role in ("text", "label", "target", "coder")},
         "notes": fault_notes(record),
     } | {split: {k: v for k, v in scores.items() if k != "by_target"} for split, scores in record.metrics.items()}

@@ -60,6 +60,7 @@ def test_without_a_target_each_post_brings_its_own(entailment_encoder, tmp_path,
             ["Anti-ferry", "Neutral", "pro_new_bridge"],
             {"pro_new_bridge": "supports new bridge", "Anti-ferry": "opposes ferry"},
         ),
+        (["Pro-A", "Pro-B"], {"Pro-A": "supports A or opposes B", "Pro-B": "supports B or opposes A"}),
         (["0", "1", "2", "prose", "economy"], {}),
     ],
 )
