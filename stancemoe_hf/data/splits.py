@@ -95,13 +95,14 @@ def _report_overlap(posts: Posts, test: Posts) -> None:
 
 
 def _labels(posts: Posts) -> list[str]:
-    labels, column = sorted(set(posts.labels or [])), posts.columns.label
+    labels = sorted(set(posts.labels or []))
+    column = f"column {posts.columns.label!r}" if posts.columns.label else "label column"
     if len(labels) < 2:
         found = f"only the label {labels[0]!r}" if labels else "no labels"
-        raise StanceMoEError(f"The column {column!r} has {found}; training needs two or more. Check --label-column.")
+        raise StanceMoEError(f"The {column} has {found}; training needs two or more. Check --label-column.")
     if len(labels) > max(10, len(posts) / 2):
         raise StanceMoEError(
-            f"The column {column!r} has {len(labels):,} different values in {len(posts):,} rows, so it looks like free "
+            f"The {column} has {len(labels):,} different values in {len(posts):,} rows, so it looks like free "
             f"text or ids, not labels. Name the right one with --label-column."
         )
     return labels

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -28,12 +28,13 @@ NO_POSTS = (
 
 
 class AbsentPosts(Posts):
-    """Rows whose texts are not on this computer. Groups are numbers, and asking for the texts is an error."""
+    """Rows whose texts are not on this computer. Groups and coders are numbers, and asking for the texts is an error."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self._saved, self.fingerprints = saved, [Fingerprint(*one) for one in saved["fingerprints"]]
         self.labels, self.targets, self.groups = saved["labels"], saved["targets"], saved["groups"]
         self.origins, self.skipped, self.columns = saved["origins"], saved["skipped"], Columns(**saved["columns"])
+        self.votes = saved["votes"]
 
     @property
     def texts(self) -> list[str]:  # type: ignore[override]
@@ -47,7 +48,7 @@ class AbsentPosts(Posts):
 
     def take(self, indices: Iterable[int]) -> "AbsentPosts":
         rows, saved = list(indices), self._saved
-        by_row = [name for name in ("fingerprints", "labels", "targets", "groups", "origins") if saved[name]]
+        by_row = [name for name in ("fingerprints", "labels", "targets", "groups", "votes", "origins") if saved[name]]
         return AbsentPosts(saved | {name: [saved[name][row] for row in rows] for name in by_row})
 
 
@@ -84,15 +85,20 @@ def load_rows(folder: Path, version: int) -> LabelledData:
 
 
 def _without_posts(posts: Posts) -> dict[str, Any]:
-    numbers: dict[str, int] = {}
+    numbers: dict[str, str] = {}
+
+    def number(name: str) -> str:
+        return numbers.setdefault(name, str(len(numbers)))
+
     return {
         "fingerprints": fingerprints(posts),
         "labels": posts.labels,
         "targets": posts.targets,
-        "groups": posts.groups and [str(numbers.setdefault(group, len(numbers))) for group in posts.groups],
+        "groups": posts.groups and list(map(number, posts.groups)),
+        "votes": posts.votes and [{number(coder): label for coder, label in votes.items()} for votes in posts.votes],
         "origins": posts.origins,
         "skipped": posts.skipped,
-        "columns": asdict(posts.columns),
+        "columns": asdict(replace(posts.columns, label=None) if posts.votes else posts.columns),  # coders' names
     }
 
 

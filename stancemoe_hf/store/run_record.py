@@ -17,8 +17,8 @@ from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
 from ..runtime.files import read_json, write_array, write_json, write_text
 from ..stats import metrics
-from ..stats.agreement import compare_with_coders, krippendorff_alpha, tied
 from ..stats.chance import failures
+from ..stats.coders import coder_agreement
 from .rows import load_rows
 
 RECORD_VERSION = 2
@@ -70,6 +70,8 @@ class Scored:
 
     def metrics(self, labels: list[str]) -> dict[str, Any]:
         scores = metrics.score(self.gold, self.predicted, labels, self.posts.targets, self.posts.groups)
+        if coders := coder_agreement(self.posts, [labels[label] for label in self.predicted]):
+            scores["coders"] = coders
         return scores | {"calibration_error": metrics.calibration_error(self.gold, self.probabilities)}
 
     def __repr__(self) -> str:
@@ -181,19 +183,6 @@ class RunRecord:
             }
         return result
 
-    @cached_property
-    def coders(self) -> dict[str, Any] | None:
-        """On the training posts with several votes: how well the coders agree, and the model with them, out of fold."""
-        posts = self.data.posts
-        cast = [label for votes in posts.votes or [] if len(votes) > 1 for label in votes.values()]
-        if not cast:
-            return None
-        counts = posts.vote_counts(list(dict.fromkeys([*self.data.labels, *cast])))  # some may never win a majority
-        alpha, groups = krippendorff_alpha(counts), np.array(posts.groups) if posts.groups else None
-        shared = {"posts": int((counts.sum(1) > 1).sum()), "ties": int(tied(counts).sum())}
-        comparison = compare_with_coders(counts, self.logits.argmax(1), groups)
-        return shared | {"alpha": None if np.isnan(alpha) else alpha} | comparison._asdict()
-
     def save_scores(self, folder: Path, **extra: Any) -> None:
         write_array(folder / "out_of_fold_logits.npy", self.logits)
         folds = [
@@ -205,7 +194,7 @@ class RunRecord:
             }
             for k, weight in enumerate(self.fold_weights)
         ]
-        extra = {"baselines": self.baselines, "learning_curve": self.learning_curve, "coders": self.coders} | extra
+        extra = {"baselines": self.baselines, "learning_curve": self.learning_curve} | extra
         write_json(folder / "metrics.json", self.metrics | {"folds": folds, "temperature": self.temperature} | extra)
 
     @classmethod
@@ -221,7 +210,6 @@ class RunRecord:
         # The model was saved with these, whatever a later release would make of its folds.
         record.faults = {k: fold["fault"] for k, fold in enumerate(saved["folds"]) if fold["fault"]}
         record.fold_weights, record.temperature = [fold["weight"] for fold in saved["folds"]], saved["temperature"]
-        record.coders = saved.get("coders")  # the votes name their coders, so they stay with the posts
         return record
 
 

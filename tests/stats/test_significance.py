@@ -82,7 +82,9 @@ def test_a_rare_class_counts_in_every_resample():
 
 
 def test_copies_within_a_group_do_not_make_a_difference_significant():
-    gold, one, other = np.repeat(np.random.default_rng(1).integers(2, size=(3, 30)), 50, axis=1)
+    gold = np.repeat(np.arange(30) % 2, 50)
+    wrong_groups = np.arange(1500) // 50
+    one, other = gold ^ (wrong_groups < 4), gold ^ (wrong_groups >= 23)
     assert paired_test(gold, one[None], other[None], 2)["p"] < 0.01
     by_group = paired_test(gold, one[None], other[None], 2, np.repeat(range(30), 50))
     assert by_group["p"] > 0.05

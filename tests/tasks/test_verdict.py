@@ -49,9 +49,10 @@ def test_a_model_that_guesses_is_not_recommended():
 @pytest.mark.parametrize(("skill", "answer"), [(1, "Yes"), (0.5, "No")])
 def test_the_model_is_set_against_the_coders_also_in_a_copy(skill, answer, tmp_path, monkeypatch):
     second = POSTS.label.where(POSTS.index % 10 > 0, "Unsure")
-    data = read_data(POSTS.assign(second=second), None, Columns(label=["label", "second"]), 2, 0)
+    data = read_data(POSTS.assign(coder_b=second), None, Columns(label=["label", "coder_b"]), 2, 0)
     save(simulated(data, [skill] * 2), tmp_path / "model")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "another-computer"))
     finding = verdict(RunRecord.load(tmp_path / "model")).findings["coders"]
     assert finding.answer == answer
-    assert "two coders agree 90.0%" in finding.evidence
+    assert "two coders agree on 90.0%" in finding.evidence
+    assert not any(b"coder_b" in file.read_bytes() for file in (tmp_path / "model/run").iterdir())

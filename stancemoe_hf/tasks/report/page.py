@@ -12,6 +12,7 @@ from ...model.tokenization_stancemoe import StanceMoETokenizer
 from ...runtime.files import write_text
 from ...runtime.overwriting import check_replaceable, remember
 from ...runtime.terminal import largest_targets
+from ...stats.coders import describe_agreement
 from ...store.compact_record import CompactRecord, load_record
 from ...store.locating import read_config
 from ...store.rows import NO_POSTS, AbsentPosts
@@ -107,7 +108,7 @@ def _templates() -> Environment:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters |= {"percent": lambda share: f"{100 * share:.1f}", "excerpt": _excerpt, "marked": _marked}
-    templates.globals["largest_targets"] = largest_targets
+    templates.globals |= {"largest_targets": largest_targets, "describe_agreement": describe_agreement}
     return templates
 
 

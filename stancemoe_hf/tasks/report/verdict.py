@@ -28,8 +28,8 @@ class Verdict(NamedTuple):
 
 def verdict(record: RunRecord) -> Verdict:
     findings = {name: _against_baseline(record, name, scores) for name, scores in record.baselines.items()}
-    if record.coders:
-        findings["coders"] = _against_coders(record.coders)
+    if "difference" in (coders := record.metrics["out_of_fold"].get("coders", {})):
+        findings["coders"] = _against_coders(coders)
     if len(record.learning_curve) > 1:
         findings["labels"] = _more_labels(record)
     return Verdict(findings, _next_step(record, {key: finding.answer for key, finding in findings.items()}))
@@ -39,20 +39,21 @@ def _against_baseline(record: RunRecord, name: str, theirs: dict[str, Any]) -> F
     scored = record.out_of_fold
     both = scored.predicted[None], np.array([theirs["predicted"]])
     gain = paired_test(scored.gold, *both, len(record.data.labels), scored.posts.groups)["difference"]
+    ours, low, high = record.metrics["out_of_fold"], gain["low"], gain["high"]
     return Finding(
         f"Better than {name}?",
-        "Yes" if gain["low"] > 0 else "No" if gain["high"] < 0 else "Cannot tell",
-        f"Macro-F1 is {_points(record.metrics['out_of_fold']['f1'])} against {_points(theirs['f1'])}{_difference(gain)}.",
+        "Yes" if low > 0 else "No" if high < 0 else "Cannot tell",
+        f"Macro-F1 is {_points(ours['f1'])} against {_points(theirs['f1'])}; {_difference(low, high)}.",
     )
 
 
-def _against_coders(found: dict[str, Any]) -> Finding:
-    alpha = "" if found["alpha"] is None else f" (Krippendorff's alpha {found['alpha']:.2f})"
+def _against_coders(figures: dict[str, Any]) -> Finding:
+    low, high = figures["difference_interval"]
     return Finding(
         "As good as the coders?",
-        "No" if found["high"] < 0 else "Yes" if found["low"] > -AS_GOOD else "Cannot tell",
-        f"On {found['posts']:,} posts, two coders agree {_points(found['coders'])}% of the time{alpha}, and the model "
-        f"agrees with a coder {_points(found['model'])}% of the time{_difference(found)}.",
+        "No" if high < 0 else "Yes" if low > -AS_GOOD else "Cannot tell",
+        f"The model agrees with a coder on {figures['model_agreement']:.1%} of the posts, and two coders agree on "
+        f"{figures['coder_agreement']:.1%}; {_difference(low, high)}.",
     )
 
 
@@ -86,8 +87,8 @@ def _next_step(record: RunRecord, answers: dict[str, Answer]) -> str:
     return f"Review the suspect labels. Then {estimate}."
 
 
-def _difference(bounds: dict[str, float]) -> str:
-    return f"; the 95% interval of the difference is {100 * bounds['low']:+z.1f} to {100 * bounds['high']:+z.1f}"
+def _difference(low: float, high: float) -> str:
+    return f"the 95% interval of the difference is {100 * low:+z.1f} to {100 * high:+z.1f}"
 
 
 def _points(score: float) -> str:
