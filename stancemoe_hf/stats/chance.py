@@ -17,14 +17,20 @@ def failures(matrices: dict[int, NDArray]) -> dict[int, str]:
     return {fold: fault for fold, fault in found.items() if fault}
 
 
+def beats_chance(matrix: NDArray) -> bool:
+    """Whether a confusion matrix shows skill, by a one-sided test at 5%."""
+    kappa, error = _kappa(matrix)
+    return bool(kappa >= 1.645 * error)
+
+
 def _failure(matrix: NDArray, expected: float, its_error: float) -> str | None:
-    """No better than chance (one-sided, 5%), and further below the `expected` kappa than luck explains (0.1%)."""
+    """No better than chance, and further below the `expected` kappa than luck explains (0.1%)."""
     if matrix.sum() - matrix.sum(1).max() < ENOUGH_ROWS:
         return None
     if (matrix.sum(0) > 0).sum() == 1:
         return "predicts a single class"
     kappa, error = _kappa(matrix)
-    if kappa < 1.645 * error and kappa < expected - 3.09 * math.hypot(error, its_error):
+    if not beats_chance(matrix) and kappa < expected - 3.09 * math.hypot(error, its_error):
         return "is no better than chance"
     return None
 

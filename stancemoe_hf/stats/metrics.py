@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import betaincinv, log_softmax
 
-from .bootstrap import Tally
+from .bootstrap import RESAMPLES, Tally
 
 SIDES = ({"favor", "favour", "pro"}, {"against", "con"})
 
@@ -64,6 +64,8 @@ def score(
     cells = (gold * len(labels) + predicted)[None]
     units = [None] if groups is None else [None, groups]
     draws = np.array([Tally(cells, matrix.shape, unit).resamples() for unit in units])
+    if (gold == predicted).all() and len(set(gold)) > 1:
+        draws = np.concatenate([draws, _with_one_error(matrix)[None]])
     classes, class_draws = per_class(matrix), per_class(draws)
     result: dict[str, Any] = {name: float(value) for name, value in overall(matrix, labels).items()}
     result["rows"] = len(gold)
@@ -85,6 +87,14 @@ def score(
             for target, own in sorted(rows.items())
         }
     return result
+
+
+def _with_one_error(matrix: NDArray) -> NDArray:
+    """Resamples of a matrix without errors, given one more row that is wrong. A few rows cannot show perfection."""
+    present = matrix.diagonal() > 0
+    errors = np.outer(present, present) & (matrix == 0)
+    chances = (matrix + errors / errors.sum()).ravel() / (matrix.sum() + 1)
+    return np.random.default_rng(0).multinomial(matrix.sum(), chances, RESAMPLES).reshape(-1, *matrix.shape)
 
 
 def interval(draws: NDArray) -> list[float]:

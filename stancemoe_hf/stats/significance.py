@@ -32,22 +32,22 @@ def scores(
     }
 
 
+def gain(
+    gold: NDArray, predicted: NDArray, reference: NDArray, classes: int, groups: Sequence[str] | None = None
+) -> dict[str, float]:
+    """The gain in macro-F1 over `reference`, with a paired bootstrap interval."""
+    seen, draws = _bootstrap(gold, _stacked(predicted, reference), classes, groups)
+    return _estimate(_gains(seen), _gains(draws, seen))
+
+
 def paired_test(
     gold: NDArray, predicted: NDArray, reference: NDArray, classes: int, groups: Sequence[str] | None = None
 ) -> dict[str, Any]:
-    """The gain in macro-F1 over `reference`, with a paired bootstrap interval and a two-sided permutation test."""
-    seeds = math.lcm(len(predicted), len(reference))  # repeating a method's seeds leaves its mean as it is
-    both = np.vstack([np.tile(x, (seeds // len(x), 1)) for x in (predicted, reference)])
-
-    def gain(matrices: NDArray, drawn_from: NDArray | None = None) -> NDArray:
-        f1 = metrics.overall(matrices, drawn_from=drawn_from)["f1"]
-        return f1[..., :seeds].mean(-1) - f1[..., seeds:].mean(-1)
-
-    seen, draws = _bootstrap(gold, both, classes, groups)
-    difference = _estimate(gain(seen), gain(draws, seen))
+    """The `gain`, and its two-sided permutation test."""
+    difference, both = gain(gold, predicted, reference, classes, groups), _stacked(predicted, reference)
     # If the methods are alike, the predictions for each row or group might as well have come from the other one.
     swapped = _tally(gold, both, classes, groups).halves(SWAPS)
-    chance = gain(seen - swapped + np.roll(swapped, seeds, axis=1))
+    chance = _gains(_confusions(gold, both, classes) - swapped + np.roll(swapped, len(both) // 2, axis=1))
     as_large = np.count_nonzero(np.abs(chance) >= abs(difference["value"]) - 1e-12)
     return {"difference": difference, "p": (int(as_large) + 1) / (SWAPS + 1)}
 
@@ -68,6 +68,20 @@ def verdict(corrected_p: float, f1_by_seed: Sequence[float], reference_by_seed: 
     return "within noise"
 
 
+def _stacked(predicted: NDArray, reference: NDArray) -> NDArray:
+    seeds = math.lcm(len(predicted), len(reference))  # repeating a method's seeds leaves its mean as it is
+    return np.vstack([np.tile(x, (seeds // len(x), 1)) for x in (predicted, reference)])
+
+
+def _gains(matrices: NDArray, drawn_from: NDArray | None = None) -> NDArray:
+    ours, theirs = np.split(metrics.overall(matrices, drawn_from=drawn_from)["f1"], 2, axis=-1)
+    return ours.mean(-1) - theirs.mean(-1)
+
+
+def _confusions(gold: NDArray, predicted: NDArray, classes: int) -> NDArray:
+    return np.array([metrics.confusion(gold, row, classes) for row in predicted])
+
+
 def _tally(gold: NDArray, predicted: NDArray, classes: int, groups: Sequence[str] | None) -> Tally:
     shape = (len(predicted), classes, classes)
     return Tally(np.ravel_multi_index((np.arange(len(predicted))[:, None], gold, predicted), shape), shape, groups)
@@ -78,8 +92,8 @@ def _bootstrap(
 ) -> tuple[NDArray, NDArray]:
     """Each seed's confusion matrix, and its resamples by rows and by groups, as in `metrics.score`."""
     units = [None] if groups is None else [None, groups]
-    seen = np.array([metrics.confusion(gold, row, classes) for row in predicted])
-    return seen, np.array([_tally(gold, predicted, classes, unit).resamples() for unit in units])
+    draws = np.array([_tally(gold, predicted, classes, unit).resamples() for unit in units])
+    return _confusions(gold, predicted, classes), draws
 
 
 def _estimate(value: NDArray, draws: NDArray) -> dict[str, float]:

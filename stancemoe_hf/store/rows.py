@@ -28,7 +28,7 @@ NO_POSTS = (
 
 
 class AbsentPosts(Posts):
-    """Rows whose texts are not on this computer. Groups and coders are numbers, and asking for the texts is an error."""
+    """Rows whose texts are not on this computer. Groups and coders are numbers, and reading `texts` is an error."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self._saved, self.fingerprints = saved, [Fingerprint(*one) for one in saved["fingerprints"]]

@@ -43,6 +43,12 @@ def test_a_rare_class_that_is_never_found_counts_in_every_resample():
     assert metrics.score([0] * 97 + [1] * 3, [0] * 100, ["a", "b"])["intervals"]["f1"][1] == 0.5
 
 
+@pytest.mark.parametrize("rows", [12, 60, 600])
+def test_rows_without_an_error_do_not_prove_a_perfect_model(rows):
+    gold = np.arange(rows) % 3
+    assert metrics.score(gold, gold, ["a", "b", "c"])["intervals"]["accuracy"] == pytest.approx([1 - 3 / rows, 1])
+
+
 def test_groups_are_resampled_whole():
     gold, predicted = np.random.default_rng(0).integers(2, size=(2, 50))
     alone = metrics.score(gold, predicted, ["a", "b"])["intervals"]["f1"]

@@ -44,6 +44,8 @@ def test_more_labels_are_advised_unless_the_curve_is_surely_flat(rows, last, ans
 
 def test_a_model_that_guesses_is_not_recommended():
     assert verdict(simulated(DATA, [0, 0])).next_step.startswith("Do not use this model")
+    few = read_data(POSTS[:60], None, Columns(), 2, 0)
+    assert "better than guessing" in verdict(simulated(few, [0, 0])).next_step
 
 
 @pytest.mark.parametrize(("skill", "answer"), [(1, "Yes"), (0.5, "No")])

@@ -4,7 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...stats.significance import paired_test
+from ...stats.chance import beats_chance
+from ...stats.significance import gain
 from ...store.run_record import RunRecord
 
 ZERO_SHOT, TF_IDF = "zero-shot", "TF-IDF"
@@ -38,12 +39,12 @@ def verdict(record: RunRecord) -> Verdict:
 def _against_baseline(record: RunRecord, name: str, theirs: dict[str, Any]) -> Finding:
     scored = record.out_of_fold
     both = scored.predicted[None], np.array([theirs["predicted"]])
-    gain = paired_test(scored.gold, *both, len(record.data.labels), scored.posts.groups)["difference"]
-    ours, low, high = record.metrics["out_of_fold"], gain["low"], gain["high"]
+    difference = gain(scored.gold, *both, len(record.data.labels), scored.posts.groups)
+    ours, low, high = record.metrics["out_of_fold"], difference["low"], difference["high"]
     return Finding(
         f"Better than {name}?",
         "Yes" if low > 0 else "No" if high < 0 else "Cannot tell",
-        f"Macro-F1 is {_points(ours['f1'])} against {_points(theirs['f1'])}; {_difference(low, high)}.",
+        f"Out of fold, macro-F1 is {_points(ours['f1'])} against {_points(theirs['f1'])}; {_difference(low, high)}.",
     )
 
 
@@ -75,6 +76,8 @@ def _next_step(record: RunRecord, answers: dict[str, Answer]) -> str:
     estimate = "run `stancemoe predict` on your corpus, and correct its shares with `stancemoe shares --checked`"
     if record.kept[0] in record.faults:
         return f"Do not use this model: it has not learned. Check the labels and `--target`, then {label_more}."
+    if not beats_chance(np.array(record.metrics["out_of_fold"]["confusion"])):
+        return f"These posts do not show that the model does better than guessing. Check `--target`, then {label_more}."
     if answers.get(ZERO_SHOT) == "No":
         return "Use `stancemoe zero-shot` for now. Training did harm, so review the suspect labels and train again."
     if answers.get(TF_IDF) == "No":
