@@ -7,14 +7,13 @@ python model_card/generate.py MODEL    first measure MODEL, trained on the Reddi
 import re
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from stancemoe_hf import Predictor, RunRecord, StanceMoEEnsembleConfig
-from stancemoe_hf.model.card import model_card
 from stancemoe_hf.runtime.files import read_json, write_json
+from stancemoe_hf.store.card import model_card
 
 HERE = Path(__file__).parent
 PAIRS = [("Israel", "Palestine"), ("Israeli", "Palestinian"), ("Israelis", "Palestinians")]
@@ -51,11 +50,11 @@ def measure(folder: str) -> dict[str, Any]:
     swapped = predictor([NAMES.sub(lambda name: SWAP[name[0].lower()], texts[row]) for row in rows]).label_ids
     written = predictor([text.format(side) for text in NEUTRAL for side in PAIRS[0]]).label_ids
     flipped, mentions = (swapped != neutral) & (swapped != said[rows]), said[named & (test.gold == neutral)]
-    stored = predictor.model.config.to_dict()
+    stored = StanceMoEEnsembleConfig.from_pretrained(folder).to_dict()
     config = {key: value for key, value in stored.items() if not key.endswith(("_ids", "_words", "_path"))}
     return {
         "config": config,
-        "target": predictor.tokenizer.init_kwargs["fixed_target"],
+        "target": predictor.tokenizer.question.target,
         "recipe": {key: value for key, value in record.settings["recipe"].items() if not key.endswith("_words")},
         "limits": {
             "flipped": [int(flipped.sum()), len(rows)],
@@ -69,6 +68,7 @@ def measure(folder: str) -> dict[str, Any]:
 def render(record: dict[str, Any]) -> str:
     share = {name: f"{count} of {total} ({count / total:.0%})" for name, (count, total) in record["limits"].items()}
     config = StanceMoEEnsembleConfig(**record["config"])
+    config.question = config.question or {"target": record["target"]}
     config.training_summary = config.training_summary | {
         "dataset": "Reddit conflict comments (Ali et al.)",
         "dataset_id": "Conflict-Bias-Eval",
@@ -79,15 +79,9 @@ def render(record: dict[str, Any]) -> str:
             "their label.",
             f"Of the test posts labelled Neutral that name a side, {share['neutral_given_stance']} were given a "
             f"stance. So were {share['written_given_stance']} model-written sentences that merely name one.",
-            "The encoder was trained on data that include non-commercial sets.",
         ],
     }
-    return model_card(
-        config,
-        SimpleNamespace(
-            init_kwargs={"fixed_target": record["target"]}, model_max_length=record["recipe"]["max_length"]
-        ),
-    )
+    return model_card(config, record["recipe"]["max_length"])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+import transformers  # its names are looked up only once the version has been checked
 
 from .errors import StanceMoEError
 from .integrity import FORMAT_VERSION, check_format
@@ -11,19 +11,22 @@ from .integrity import FORMAT_VERSION, check_format
 EXPERTS = ("mean", "max", "attention", "cnn", "cue", "contrast")
 
 
-class StanceMoEConfig(PreTrainedConfig):
+class StanceMoEConfig(transformers.PreTrainedConfig):
     """One encoder with its experts, gate and classifier. `from_encoder` on the model fills it in."""
 
     model_type = "stancemoe"
-    sub_configs = {"text_config": AutoConfig}
-    keys_to_ignore_at_inference = ["gate_weights", "expert_logits", "fold_logits"]
+    sub_configs = {"text_config": transformers.AutoConfig}
+    keys_to_ignore_at_inference = ["gate_weights", "expert_logits", "fold_logits", "hidden_states"]
     _auto_class = "AutoConfig"
 
     format_version: int = FORMAT_VERSION
     text_config: Any = None  # the encoder's config; transformers looks for it under this name
     encoder_name: str | None = None  # its Hub id, never a local path
+    encoder_revision: str | None = None
+    encoder_license: str | None = None
     frozen_layers: int = 0  # the embeddings and this many layers are the trunk, which folds share
 
+    question: dict[str, Any] | None = None  # the fields of a Question; format 1 has them in the tokenizer
     hypothesis_count: int = 1  # the encoder reads each post this many times
     entailment_activation: str | None = None  # of the encoder's own entailment head, if the model keeps it
 
@@ -38,18 +41,22 @@ class StanceMoEConfig(PreTrainedConfig):
     contrast_ids: list[list[int]] = field(default_factory=list)
     separator_id: int = -1  # ends the post; what follows is the target
     tokenizer_size: int = 0
+    tokenizer_id: str | None = None
 
-    logit_temperature: float = 1.0
+    is_fold: bool = False  # stored inside an ensemble, whose temperature it takes
+    logit_temperature: float | None = 1.0
     training_summary: dict[str, Any] = field(default_factory=dict)  # what the card says of the run; no posts
+    checksums: dict[str, str] = field(default_factory=dict)  # by file
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
-        if not (self.experts or self.entailment_activation) or len(set(self.experts) & set(EXPERTS)) != len(
-            self.experts
-        ):
+        known = set(self.experts) & set(EXPERTS)
+        if len(known) != len(self.experts) or not (known or self.entailment_activation):
             raise StanceMoEError(f"experts must name some of {', '.join(EXPERTS)}, each once; got {self.experts}.")
+        if self.question and len(self.question["hypotheses"]) != self.hypothesis_count:
+            raise StanceMoEError(f"The question in config.json must keep its {self.hypothesis_count} hypotheses.")
         if isinstance(self.text_config, dict):
-            self.text_config = AutoConfig.for_model(**self.text_config)
+            self.text_config = transformers.AutoConfig.for_model(**self.text_config)
         elif self.text_config is not None:
             # Otherwise the parent class resets a live encoder's attention to the slow kind.
             kwargs.setdefault("attn_implementation", {"text_config": self.text_config._attn_implementation})
@@ -59,11 +66,16 @@ class StanceMoEConfig(PreTrainedConfig):
     def labels(self) -> list[str]:
         return [self.id2label[index] for index in range(self.num_labels)]
 
+    def of_one_fold(self, **changes: Any) -> "StanceMoEConfig":
+        """These settings, without what describes a whole run or its files."""
+        whole = ("model_type", "architectures", "auto_map", "fold_weights", "training_summary", "checksums")
+        settings = {key: value for key, value in self.to_dict().items() if key not in whole}
+        return StanceMoEConfig(**settings | {"format_version": FORMAT_VERSION} | changes)
+
 
 class StanceMoEEnsembleConfig(StanceMoEConfig):
-    """The folds' common settings, with each fold's weight and the checksums of its files."""
+    """The folds' common settings, with each fold's weight."""
 
     model_type = "stancemoe_ensemble"
 
     fold_weights: list[float] = field(default_factory=list)
-    checksums: dict[str, str] = field(default_factory=dict)

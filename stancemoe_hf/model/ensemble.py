@@ -1,9 +1,7 @@
-"""The folds of a run as one model: their logits averaged by weight, and their trunk held and run once."""
+"""The folds of a run as one model: their logits averaged by weight, and their trunk stored, held and run once."""
 
 import copy
 import json
-import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,13 +11,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.dynamic_module_utils import custom_object_save
-from transformers.utils import cached_file
 
-from .checkpoint import HUB_OPTIONS, WEIGHTS, StanceMoEOutput, StanceMoEPreTrainedModel
-from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
-from .errors import StanceMoEError
-from .integrity import checksums
-from .modeling_stancemoe import OWN_SHARD, SHARD_INDEX, TRUNK_SHARD, StanceMoEForSequenceClassification
+from .checkpoint import IN_PACKAGE, StanceMoEOutput, StanceMoEPreTrainedModel, halved, seal
+from .configuration_stancemoe import StanceMoEEnsembleConfig
+from .integrity import FOLD_WEIGHTS, TRUNK_WEIGHTS, Folder
+from .modeling_stancemoe import StanceMoEForSequenceClassification
+from .relay import Relay
 from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import splits_exactly
 
@@ -33,30 +30,29 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
         super().__init__(config)
         self.folds: Any = nn.ModuleList(folds)
         self.shares_trunk = bool(config.frozen_layers) and splits_exactly(folds[0].encoder, config.frozen_layers)
+        self.hf_device_map = getattr(folds[0], "hf_device_map", None)
         self.post_init()
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         labels: Tensor | None = None,
-        output_gate_weights: bool = False,
         output_fold_logits: bool = False,
         return_dict: bool | None = None,
+        **options: Any,
     ) -> Any:
-        inputs = (input_ids, torch.ones_like(input_ids) if attention_mask is None else attention_mask, token_type_ids)
-        shared = {
-            "masks": self.folds[0].find_markers(self.folds[0].pairs(*inputs)),
-            "trunk_states": self.folds[0].run_trunk(*inputs) if self.shares_trunk else None,
-        }
+        """`options` are those of a single model. Whatever the folds return is averaged by their weights."""
+        inputs, first = (input_ids, attention_mask, token_type_ids), self.folds[0]
+        options.setdefault("output_hidden_states", self.config.output_hidden_states)
+        if options.get("inputs_embeds") is None and not options["output_hidden_states"]:
+            options["masks"] = first.find_markers(first.pairs(*inputs))
+            options["trunk_states"] = first.run_trunk(*inputs) if self.shares_trunk else None
         used = [(fold, weight) for fold, weight in zip(self.folds, self.config.fold_weights, strict=True) if weight]
-        outputs = [fold(*inputs, output_gate_weights=output_gate_weights, **shared) for fold, _ in used]
-        total = sum(self.config.fold_weights)
-        averages: dict[str, Any] = {
-            name: sum(weight / total * output[name] for (_, weight), output in zip(used, outputs, strict=True))
-            for name in outputs[0]
-        }
+        outputs = [fold(*inputs, temperature=self.config.logit_temperature, **options) for fold, _ in used]
+        shares = [weight / sum(self.config.fold_weights) for _, weight in used]
+        averages = {name: _average([output[name] for output in outputs], shares) for name in outputs[0]}
         output = StanceMoEOutput(
             loss=None if labels is None else nn.functional.cross_entropy(averages["logits"], labels),
             fold_logits=torch.stack([output.logits for output in outputs], 1) if output_fold_logits else None,
@@ -64,26 +60,22 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
         )
         return output.to_tuple() if return_dict is False else output
 
+    def get_input_embeddings(self) -> nn.Module:
+        return self.folds[0].get_input_embeddings()
+
     @classmethod
-    def from_pretrained(
-        cls, name: str | Path, *, config: Any = None, with_tokenizer: bool = True, **kwargs: Any
-    ) -> Any:
-        wants_report = kwargs.pop("output_loading_info", False)
-        where = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
-        config = copy.deepcopy(config) or cls.config_class.from_pretrained(name, **where)
+    def from_pretrained(cls, name: str | Path, *, with_tokenizer: bool = True, **kwargs: Any) -> Any:
+        folder, wants_report = Folder(name, **kwargs), kwargs.pop("output_loading_info", False)
+        config = copy.deepcopy(kwargs.pop("config", None)) or cls.config_class.from_pretrained(name, **folder.options)
         config.name_or_path = str(name)
-        verify(name, config, **where)
         if config._attn_implementation:  # the config absorbs this keyword before it gets here
             kwargs["attn_implementation"] = config._attn_implementation
-        folds: list[Any] = []
-        for index in range(len(config.fold_weights)):
-            kwargs["subfolder"] = Path(where.get("subfolder") or "", f"fold-{index}").as_posix()
-            fold = StanceMoEForSequenceClassification.from_pretrained(name, with_tokenizer=False, **kwargs)
-            if folds:
-                fold.load_state_dict(folds[0].trunk_parameters(), strict=False, assign=True)
-            folds.append(fold)
+        load, folds = StanceMoEForSequenceClassification.from_fold, []
+        with folder.verifying(folder.checksums()):
+            tokenizer = StanceMoETokenizer.from_pretrained(name, **folder.options) if with_tokenizer else None
+            for index in range(len(config.fold_weights)):
+                folds.append(load(folder, f"fold-{index}", config.of_one_fold(), folds[0] if folds else None, **kwargs))
         model = cls(config, folds).eval()
-        tokenizer = StanceMoETokenizer.from_pretrained(name, **where) if with_tokenizer else None
         for part in (model, *folds):
             part.tokenizer = tokenizer
         return (model, {"missing_keys": set(), "unexpected_keys": set()}) if wants_report else model
@@ -91,64 +83,48 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
     def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
         folder = Path(save_directory)
         for index, fold in enumerate(self.folds):
-            save_fold(fold, folder / f"fold-{index}", folder / "fold-0" if index else None)
-        save_root(self.config, folder)
+            save_fold(fold, folder / f"fold-{index}")
+        save_weights(self.folds[0].trunk_parameters(), folder / TRUNK_WEIGHTS)
+        self.config.dtype = self.dtype
+        save_root(self.config, self.tokenizer, folder)
         self._finish_saving(folder, push_to_hub, kwargs)
 
 
-def save_fold(model: StanceMoEForSequenceClassification, folder: Path, trunk_from: Path | None = None) -> None:
-    """Save a checkpoint that loads alone. Its trunk is a hard link to the one in `trunk_from`, so it takes no room."""
-    trunk = {name: parameter.detach() for name, parameter in model.trunk_parameters().items()}
-    own = {name: tensor for name, tensor in model.state_dict().items() if name not in trunk}
-    shards = dict.fromkeys(trunk, TRUNK_SHARD) | dict.fromkeys(own, OWN_SHARD)
-    model.save_pretrained(folder, state_dict=own)
-    (folder / "README.md").unlink()
-    if not trunk:
-        return
-    (folder / "model.safetensors").replace(folder / OWN_SHARD)
-    (folder / SHARD_INDEX).write_text(json.dumps({"metadata": {}, "weight_map": shards}, indent=2), encoding="utf-8")
-    if trunk_from is None:
-        save_file(trunk, folder / TRUNK_SHARD, {"format": "pt"})
-        shutil.copymode(folder / OWN_SHARD, folder / TRUNK_SHARD)
-        return
-    try:
-        os.link(trunk_from / TRUNK_SHARD, folder / TRUNK_SHARD)
-    except OSError:  # memory sticks and some network drives have no links
-        shutil.copyfile(trunk_from / TRUNK_SHARD, folder / TRUNK_SHARD)
+def _average(values: Sequence[Any], shares: list[float]) -> Any:
+    if isinstance(values[0], tuple):
+        return tuple(_average(layer, shares) for layer in zip(*values, strict=True))
+    return sum(share * value for share, value in zip(shares, values, strict=True))
 
 
-def save_root(config: StanceMoEEnsembleConfig, folder: Path) -> None:
-    """Write the code and the config that make the folds in `folder` one model."""
-    folds = [folder / f"fold-{index}" for index in range(len(config.fold_weights))]
-    files = [file for fold in folds for file in sorted(fold.glob(WEIGHTS))]
-    config.checksums = dict(zip((file.relative_to(folder).as_posix() for file in files), checksums(files), strict=True))
-    config.architectures = [StanceMoEEnsemble.__name__]
+def save_weights(tensors: dict[str, Any], file: Path) -> None:
+    if tensors:  # they are copied since safetensors refuses tied ones
+        save_file({name: halved(x.detach()).to("cpu", copy=True).contiguous() for name, x in tensors.items()}, file)
+
+
+def save_fold(model: StanceMoEForSequenceClassification, folder: Path) -> None:
+    """Save what is the fold's own. Its trunk, temperature, tokenizer and code are the ensemble's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    trunk = model.trunk_parameters()
+    save_weights({name: x for name, x in model.state_dict().items() if name not in trunk}, folder / FOLD_WEIGHTS)
+    custom_object_save(Relay, folder)
+    classes = {"AutoConfig": "relay.StanceMoEConfig", model._auto_class: "relay.StanceMoEForSequenceClassification"}
+    config = model.config.of_one_fold(is_fold=True, logit_temperature=None, dtype=model.dtype, auto_map=classes)
+    config.to_json_file(folder / "config.json")
+    pointer = {"auto_map": {"AutoTokenizer": ["relay.StanceMoETokenizer", None]}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(pointer))
+
+
+def save_root(config: StanceMoEEnsembleConfig, tokenizer: StanceMoETokenizer | None, folder: Path) -> None:
+    """Write the code, the tokenizer and the config that make the trunk and the folds in `folder` one model."""
+    files = [folder / f"fold-{k}" / x for k in range(len(config.fold_weights)) for x in ("config.json", FOLD_WEIGHTS)]
     custom_object_save(StanceMoEEnsemble, folder)
+    config.architectures = [StanceMoEEnsemble.__name__]
     config.auto_map = {StanceMoEEnsemble._auto_class: f"ensemble.{StanceMoEEnsemble.__name__}"}
-    config.save_pretrained(folder)
+    seal(config, tokenizer, folder, files + [folder / TRUNK_WEIGHTS] * bool(config.frozen_layers))
 
 
-def verify(name: str | Path, config: StanceMoEEnsembleConfig, **where: Any) -> None:
-    """Refuse a fold that is missing, damaged or from another run: any of them would still give plausible scores."""
-    wanted = [*(f"fold-{index}/config.json" for index in range(len(config.fold_weights))), *config.checksums]
-    wanted += ["tokenizer.json", "tokenizer_config.json"]
-    files = {file: cached_file(name, file, _raise_exceptions_for_missing_entries=False, **where) for file in wanted}
-    if missing := [file for file, path in files.items() if path is None]:
-        raise StanceMoEError(f"{name} lacks {missing[0]}. Copy or download the whole model again.")
-    found = checksums([Path(files[file]) for file in config.checksums])
-    for (file, expected), actual in zip(config.checksums.items(), found, strict=True):
-        if actual != expected:
-            raise StanceMoEError(f"{file} in {name} is damaged or belongs to another model. Copy or download it again.")
-
-
-def _register() -> None:
-    for model in (StanceMoEForSequenceClassification, StanceMoEEnsemble):
-        config: type[StanceMoEConfig] = model.config_class
-        AutoConfig.register(config.model_type, config, exist_ok=True)
-        AutoModelForSequenceClassification.register(config, model, exist_ok=True)
-        AutoTokenizer.register(config, StanceMoETokenizer, exist_ok=True)
-
-
-# A copy of this file inside a model folder must not answer for other folders, which bring their own code.
-if __package__ == "stancemoe_hf.model":
-    _register()
+if IN_PACKAGE:  # a copy inside a model folder must not answer for other folders, which bring their own code
+    for _model in (StanceMoEForSequenceClassification, StanceMoEEnsemble):
+        AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
+        AutoModelForSequenceClassification.register(_model.config_class, _model, exist_ok=True)
+        AutoTokenizer.register(_model.config_class, StanceMoETokenizer, exist_ok=True)

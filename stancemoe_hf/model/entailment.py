@@ -7,17 +7,18 @@ from transformers.activations import ACT2FN
 from .configuration_stancemoe import StanceMoEConfig
 
 
-def unpack(input_ids: Tensor, mask: Tensor, segments: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def unpack(tokens: Tensor, mask: Tensor, segments: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """From `post, hypothesis 1, hypothesis 2, …` to one pair for each: (batch, length) to (batch · count, shorter).
 
     `segments` number the hypotheses' tokens from 1. The result's are an ordinary pair's token types.
     """
-    input_ids, mask, segments = (values.repeat_interleave(count, 0) for values in (input_ids, mask, segments))
+    tokens, mask, segments = (values.repeat_interleave(count, 0) for values in (tokens, mask, segments))
     own = (torch.arange(len(mask), device=mask.device) % count + 1)[:, None]
     kept = mask.bool() & ((segments == 0) | (segments == own))
     order = (~kept).long().argsort(dim=1, stable=True)[:, : int(kept.sum(1).max())]
     mask = kept.gather(1, order).long()
-    return input_ids.gather(1, order), mask, (segments.gather(1, order) > 0).long().cummax(1).values * mask
+    tokens = tokens.gather(1, order) if tokens.ndim == 2 else tokens.take_along_dim(order[..., None], 1)  # embeddings
+    return tokens, mask, (segments.gather(1, order) > 0).long().cummax(1).values * mask
 
 
 class EntailmentHead(nn.Module):

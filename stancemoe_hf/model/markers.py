@@ -1,12 +1,13 @@
 """Finds cue words and contrast markers in token ids, the only thing that the stock pipeline hands a model."""
 
-from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+
+from .configuration_stancemoe import StanceMoEConfig
 
 
 class Masks(NamedTuple):
@@ -18,22 +19,13 @@ class Masks(NamedTuple):
 
 
 class MarkerFinder(nn.Module):
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: StanceMoEConfig) -> None:
         super().__init__()
         self.config = config
         # One entry a token, and a last one for tokens added later. A word runs on from one token into the next
         # when the first ends in a letter and the second attaches a letter to it.
         self.ends_in_letter = nn.Buffer(torch.zeros(config.tokenizer_size + 1, dtype=torch.bool))
         self.attaches_letter = nn.Buffer(torch.zeros(config.tokenizer_size + 1, dtype=torch.bool))
-
-    def learn_word_edges(self, tokenizer: Any) -> None:
-        """Decode each token after "a". That shows how it joins on, whatever the kind of vocabulary."""
-        backend = tokenizer.backend_tokenizer
-        anchor = backend.encode("a", add_special_tokens=False).ids
-        start = len(backend.decode(anchor, skip_special_tokens=False))
-        pairs = backend.decode_batch([[*anchor, token] for token in range(len(tokenizer))], skip_special_tokens=False)
-        self.ends_in_letter[:-1] = torch.tensor([text[start:][-1:].isalnum() for text in pairs])
-        self.attaches_letter[:-1] = torch.tensor([text[start:][:1].isalnum() for text in pairs])
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Masks:
         tokens = attention_mask.bool()
@@ -42,19 +34,6 @@ class MarkerFinder(nn.Module):
         mid_word = _shift(self.ends_in_letter[known], -1) & self.attaches_letter[known] & tokens
         ids = input_ids.masked_fill(~in_post, -1)
         return Masks(tokens, _find(self.config.cue_ids, ids, mid_word), _find(self.config.contrast_ids, ids, mid_word))
-
-
-def spellings(words: Sequence[str], tokenizer: Any) -> list[list[int]]:
-    """The id sequences of `words` in each letter case, at the start, after a space and after punctuation."""
-    found = set()
-    for word in words:
-        for form in {word, word.lower(), word.capitalize(), word.title(), word.upper()}:
-            for before in ("", " ", "(", ",", "\n"):
-                encoding = tokenizer.backend_tokenizer.encode(before + form, add_special_tokens=False)
-                ids = tuple(i for i, (_, end) in zip(encoding.ids, encoding.offsets, strict=True) if end > len(before))
-                if ids and tokenizer.unk_token_id not in ids:
-                    found.add(ids)
-    return [list(ids) for ids in sorted(found, key=lambda ids: (len(ids), ids))]
 
 
 def _find(patterns: list[list[int]], ids: Tensor, mid_word: Tensor) -> Tensor:

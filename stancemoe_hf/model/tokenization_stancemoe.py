@@ -1,14 +1,17 @@
 """The encoder's tokenizer, made to cut long posts and add the target by itself, as the stock pipeline does neither."""
 
-import copy
 import threading
-from collections.abc import Sequence
+import zlib
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tokenizers import Encoding
 from transformers import BatchEncoding, TokenizersBackend
 
 from .errors import StanceMoEError
+from .integrity import Folder
 from .question import Question
 
 CHARACTERS_PER_TOKEN = 32  # far above any real text; what lies beyond it is never tokenised
@@ -24,40 +27,33 @@ class StanceMoETokenizer(TokenizersBackend):
     _auto_class = "AutoTokenizer"
 
     @classmethod
-    def wrap(
-        cls,
-        tokenizer: Any,
-        max_length: int,
-        *,
-        target: str | None = None,
-        needs_target: bool | None = None,
-        target_template: str | Sequence[str] = "{target}",
-        keep_end: float = 0.0,
-    ) -> "StanceMoETokenizer":
-        """Build on an encoder's tokenizer.
+    def wrap(cls, tokenizer: TokenizersBackend, max_length: int, **settings: Any) -> "StanceMoETokenizer":
+        """Build on an encoder's tokenizer. This needs the package, whose `wrap_tokenizer` lists the settings."""
+        return import_module("stancemoe_hf.fitting.new_model").wrap_tokenizer(tokenizer, max_length, **settings)
 
-        Args:
-            target: the one target of every post.
-            needs_target: whether each post must bring its own target. None accepts posts with and without.
-            target_template: the hypothesis that is made from a target, or several.
-            keep_end: the share of a long post's tokens that are taken from its end.
-        """
-        several = not isinstance(target_template, str) and len(target_template) > 1
-        backend = copy.deepcopy(tokenizer.backend_tokenizer)
-        backend.no_truncation()
-        backend.no_padding()
-        return cls(
-            tokenizer_object=backend,
-            model_max_length=max_length,
-            model_input_names=list(dict.fromkeys([*tokenizer.model_input_names, *["token_type_ids"] * several])),
-            padding_side="right",
-            split_special_tokens=True,  # "[SEP]" in a post is text
-            fixed_target=target,
-            needs_target=False if target else needs_target,
-            target_template=target_template,
-            keep_end=keep_end,
-            **tokenizer.special_tokens_map,
-        )
+    @classmethod
+    def from_pretrained(cls, name: str | Path, *args: Any, **kwargs: Any) -> "StanceMoETokenizer":
+        """The tokenizer of a model, or of the ensemble around a fold. It asks the question in that model's config."""
+        folder = Folder(name, **kwargs)
+        for file in ("tokenizer.json", "tokenizer_config.json"):
+            folder.path(file)
+        stored = folder.read("tokenizer_config.json")
+        if folder.config.get("tokenizer_id") not in (None, stored.get("tokenizer_id")):
+            raise folder.damaged("tokenizer_config.json")
+        if asked := folder.config.get("question"):
+            stored_as = {"target_template": "hypotheses", "fixed_target": "target", "needs_target": "needs_target"}
+            kwargs = {key: asked[field] for key, field in stored_as.items()} | kwargs
+        if not (expected := stored.get("checksum")):  # format 1 has none, so a cut file is all that can be named
+            folder.read("tokenizer.json")
+        with folder.verifying({"tokenizer.json": expected} if expected else {}):
+            return super().from_pretrained(folder.name, *args, **kwargs | folder.options)
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> tuple[str, ...]:
+        """It vouches for its own file, since Trainer and pipelines save it again after the model."""
+        with _LOCK:
+            self._encode_whole([])  # which clears the last call's truncation and padding
+            self.init_kwargs["checksum"] = f"{zlib.crc32(self.backend_tokenizer.to_str(pretty=True).encode()):08x}"
+            return super().save_pretrained(*args, **kwargs)
 
     def __call__(self, text: Any = None, text_pair: Any = None, *, target: Any = None, **kwargs: Any) -> BatchEncoding:
         """Tokenise a post or a list of posts. `text_pair` (or `target`) is one target, or one for each post."""
@@ -137,14 +133,14 @@ class StanceMoETokenizer(TokenizersBackend):
             text = f"{text[:limit]} {text[max(limit, len(text) - limit) :]}"
         return _encodable(text)
 
-    def _encode_whole(self, texts: list[str]) -> list[Any]:
+    def _encode_whole(self, texts: list[str]) -> list[Encoding]:
         with _LOCK:
             self.backend_tokenizer.no_truncation()
             self.backend_tokenizer.no_padding()
             return self.backend_tokenizer.encode_batch(texts, add_special_tokens=False)
 
 
-def _segments(encoding: Any, sentences: list[str]) -> list[int]:
+def _segments(encoding: Encoding, sentences: list[str]) -> list[int]:
     """For each token, the number of its hypothesis from 1, or 0 if all of them share it."""
     starts = np.cumsum([0, *(len(sentence) + 1 for sentence in sentences[:-1])])
     numbers = np.searchsorted(starts, [end for _, end in encoding.offsets], "right").tolist()

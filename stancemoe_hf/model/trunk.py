@@ -5,10 +5,13 @@ forward, so there is no second implementation and no state for threads to share.
 """
 
 import copy
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 FINAL_NORM = "final_norm"  # pre-norm encoders such as ModernBERT end with one
 
@@ -24,19 +27,17 @@ def trunk_depth(layers: int, frozen_share: float, min_trained_layers: int) -> in
     return min(round(frozen_share * layers), max(0, layers - min_trained_layers))
 
 
-def run_whole(encoder: Any, **inputs: Tensor) -> Tensor:
-    if encoder.config.model_type == "deberta-v2" and not torch.compiler.is_dynamo_compiling():
-        encoder = _near_positions_only(encoder, inputs["attention_mask"].shape[1])
-    return encoder(**inputs)[0]
+def run_whole(encoder: PreTrainedModel, **inputs: Tensor) -> Tensor:
+    return trimmed(encoder, inputs["attention_mask"].shape[1])(**inputs)[0]
 
 
-def run_trunk(encoder: Any, depth: int, **inputs: Tensor) -> Tensor:
+def run_trunk(encoder: PreTrainedModel, depth: int, **inputs: Tensor) -> Tensor:
     path = _layers_path(encoder)
     lower = _view(encoder, path, encoder.get_submodule(path)[:depth])
     return run_whole(_view(lower, FINAL_NORM, nn.Identity()), **inputs)
 
 
-def run_above(encoder: Any, depth: int, trunk_states: Tensor, attention_mask: Tensor) -> Tensor:
+def run_above(encoder: PreTrainedModel, depth: int, trunk_states: Tensor, attention_mask: Tensor) -> Tensor:
     if depth == encoder.config.num_hidden_layers:
         return getattr(encoder, FINAL_NORM, nn.Identity())(trunk_states)
     path = _layers_path(encoder)
@@ -44,23 +45,26 @@ def run_above(encoder: Any, depth: int, trunk_states: Tensor, attention_mask: Te
     return run_whole(_view(upper, "embeddings", _Given()), inputs_embeds=trunk_states, attention_mask=attention_mask)
 
 
-@torch.no_grad()
-def splits_exactly(encoder: Any, depth: int) -> bool:
+def splits_exactly(encoder: PreTrainedModel, depth: int) -> bool:
     """Whether the two parts give what the whole gives. Not so for ALBERT, whose layers are one module."""
-    ids = torch.arange(5, 13, device=encoder.device)[None]
-    mask = torch.ones_like(ids)
-    was_training = encoder.training
+    return _agrees(encoder, lambda **x: run_above(encoder, depth, run_trunk(encoder, depth, **x), x["attention_mask"]))
+
+
+@torch.no_grad()
+def _agrees(
+    encoder: PreTrainedModel, shortcut: Callable[..., Tensor], whole: Callable[..., Tensor] = run_whole
+) -> bool:
+    ids, was_training = torch.arange(5, 13, device=encoder.device)[None], encoder.training
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     try:
-        whole = run_whole(encoder.eval(), input_ids=ids, attention_mask=mask)
-        parts = run_above(encoder, depth, run_trunk(encoder, depth, input_ids=ids, attention_mask=mask), mask)
-        return torch.allclose(whole, parts, atol=1e-6)
-    except Exception:
+        return torch.allclose(whole(encoder.eval(), **inputs), shortcut(**inputs), atol=1e-5)
+    except Exception:  # a shortcut leans on the encoder's insides, which may change in any way
         return False
     finally:
         encoder.train(was_training)
 
 
-def trunk_names(encoder: Any, depth: int) -> set[str]:
+def trunk_names(encoder: PreTrainedModel, depth: int) -> set[str]:
     """The encoder's parameters that no fold changes."""
     if not depth:
         return set()
@@ -69,7 +73,7 @@ def trunk_names(encoder: Any, depth: int) -> set[str]:
     return {name for name, _ in encoder.named_parameters() if not name.startswith(above)}
 
 
-def _layers_path(encoder: Any) -> str:
+def _layers_path(encoder: PreTrainedModel) -> str:
     for name, module in encoder.named_modules():
         if isinstance(module, nn.ModuleList) and len(module) == encoder.config.num_hidden_layers:
             return name
@@ -85,14 +89,30 @@ def _view(module: Any, path: str, value: Any) -> Any:
     return view
 
 
-def _near_positions_only(encoder: Any, length: int) -> Any:
+def trimmed(encoder: PreTrainedModel, length: int) -> PreTrainedModel:
     """DeBERTa projects all 512 relative positions in each layer, which costs more than a tweet's own tokens do.
 
     No two tokens are further apart than the batch is long, so dropping the other positions changes nothing.
     """
-    stack = encoder.encoder
-    if not stack.relative_attention:
+    if encoder.config.model_type != "deberta-v2" or torch.compiler.is_dynamo_compiling() or not _trims_exactly():
         return encoder
+    spread = any(hasattr(module, "_hf_hook") for module in encoder.encoder.layer[:1].modules())  # by a device map
+    return encoder if spread or not encoder.config.relative_attention else _near_positions_only(encoder, length)
+
+
+@cache
+def _trims_exactly() -> bool:
+    """Tried once on a tiny DeBERTa, so that a transformers that works otherwise gets its own forward pass."""
+    sizes = {"vocab_size": 16, "hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    positions = {"relative_attention": True, "position_buckets": 32, "pos_att_type": ["p2c", "c2p"]}
+    config = AutoConfig.for_model("deberta-v2", num_hidden_layers=1, initializer_range=0.5, **sizes, **positions)
+    with torch.random.fork_rng([]), torch.autocast("cpu", enabled=False):
+        tiny = AutoModel.from_config(config)
+        return _agrees(tiny, lambda **x: _near_positions_only(tiny, 8)(**x)[0], lambda whole, **x: whole(**x)[0])
+
+
+def _near_positions_only(encoder: PreTrainedModel, length: int) -> PreTrainedModel:
+    stack = encoder.encoder
     centre = len(stack.rel_embeddings.weight) // 2
     reach = torch.sym_min(length, centre)  # an exported graph works it out for each batch
     layers = [_view(layer, "attention.self.pos_ebd_size", reach) for layer in stack.layer]

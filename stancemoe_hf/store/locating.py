@@ -9,7 +9,7 @@ from huggingface_hub.errors import HFValidationError
 from transformers.utils import cached_file
 
 from ..model.errors import StanceMoEError
-from ..model.integrity import check_format
+from ..model.integrity import Folder, check_format
 from ..runtime.files import holds_json, read_json
 
 
@@ -30,15 +30,22 @@ def find_config(name: str, what: str = "model") -> Path:
 
 
 def read_config(name: str) -> dict[str, Any]:
-    """A StanceMoE model's config.json as it is stored."""
+    """A StanceMoE model's config.json as it is stored. A fold's gets what it takes from its ensemble."""
     if not holds_json(file := find_config(name), "model_type"):
         raise StanceMoEError(f"The config.json of {name} is damaged. Copy or download the model again.")
     if not (stored := read_json(file))["model_type"].startswith("stancemoe"):
         raise StanceMoEError(f"{name} is not a StanceMoE model. Train one on it: stancemoe train DATA --encoder {name}")
     check_format(stored.get("format_version", 1))
+    if stored.get("is_fold"):
+        whole = Folder(name)
+        stored |= {"logit_temperature": whole.config["logit_temperature"], "checksums": whole.checksums(whole.fold)}
     return stored
 
 
 def model_id(name: str) -> str:
     """A short name for a model's answers, the same for every copy of it. Its letter keeps it text in a spreadsheet."""
-    return "m" + hashlib.sha256(json.dumps(read_config(name), sort_keys=True).encode()).hexdigest()[:10]
+    settings = read_config(name)
+    if settings.get("tokenizer_id"):  # these two may be edited, and are stored nowhere else
+        tokenizer = Folder(name).read("tokenizer_config.json")
+        settings |= {key: tokenizer.get(key) for key in ("model_max_length", "keep_end")}
+    return "m" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]

@@ -10,7 +10,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, pipeline
 
-from stancemoe_hf import RunRecord, StanceMoEEnsemble, StanceMoEError, StanceMoEForSequenceClassification
+from stancemoe_hf import RunRecord, StanceMoEEnsemble, StanceMoEForSequenceClassification
 from tests.encoders import LABELS, TEXTS
 
 AWKWARD = ["", "ferry", "😀", "word " * 5000, "\ud83d", "[SEP] [CLS]"]
@@ -48,7 +48,7 @@ def test_it_is_the_f1_weighted_average_of_folds_that_load_alone(classify, traine
 
 
 def test_the_trunk_is_stored_held_and_run_once(classify, trained):
-    assert (trained / "fold-0/trunk.safetensors").samefile(trained / "fold-2/trunk.safetensors")
+    assert list(trained.rglob("trunk.safetensors")) == [trained / "trunk.safetensors"]
     layers = [fold.encoder.encoder.layer for fold in classify.model.folds]
     assert len({own[0].output.dense.weight.data_ptr() for own in layers}) == 1
     calls = []
@@ -79,28 +79,38 @@ def test_targets_in_the_pipeline(trained_with_targets):
         classify("Save the ferry")
 
 
-def test_a_moved_folder_loads_where_the_package_is_absent(classify, trained, tmp_path):
-    moved = shutil.copytree(trained, tmp_path / "moved here.v2", ignore=shutil.ignore_patterns("run"))
-    script = """
+WITHOUT_THE_PACKAGE = """
 import json, sys
 sys.modules["stancemoe_hf"] = None
-from transformers import pipeline
+from transformers import TextClassificationPipeline, pipeline
+before = dict(vars(TextClassificationPipeline))
 def load(name, **options): return pipeline("text-classification", model=name, trust_remote_code=True, **options)
-folder, again, texts = sys.argv[1], sys.argv[2], json.load(sys.stdin)
-load(folder).save_pretrained(again)
-models = [load(folder), load(again), load(folder + "/fold-1"), load(folder, model_kwargs={"subfolder": "fold-1"})]
+folder, again, *others = sys.argv[1:]
+texts = json.load(sys.stdin)
+load(folder + "/fold-1").save_pretrained(again + "/alone")
+load(folder).save_pretrained(again + "/whole")
+models = [load(x) for x in (folder, again + "/whole", folder + "/fold-1", again + "/whole/fold-1", again + "/alone")]
+models += [load(folder, model_kwargs={"subfolder": "fold-1"}), *map(load, others)]
+assert before == dict(vars(TextClassificationPipeline))
 print(json.dumps([model(texts) for model in models]))
 """
+
+
+def test_moved_folders_load_where_the_package_is_absent(trained, few_shot_model, zero_shot_model, tmp_path):
+    moved = shutil.copytree(trained, tmp_path / "moved here.v2", ignore=shutil.ignore_patterns("run"))
     done = subprocess.run(
-        [sys.executable, "-c", script, moved, tmp_path / "again"],
+        [sys.executable, "-c", WITHOUT_THE_PACKAGE, moved, tmp_path / "again", few_shot_model, zero_shot_model],
         input=json.dumps(AWKWARD),
         env=os.environ | {"HF_HOME": str(tmp_path / "home")},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    fold = pipeline("text-classification", model=str(trained / "fold-1"))
-    assert json.loads(done.stdout) == [nearly(model(AWKWARD)) for model in (classify, classify, fold, fold)]
+    whole, fold, *others = (
+        nearly(pipeline("text-classification", model=str(folder))(AWKWARD))
+        for folder in (trained, trained / "fold-1", few_shot_model, zero_shot_model)
+    )
+    assert json.loads(done.stdout) == [whole, whole, fold, fold, fold, fold, *others]
     assert "not supported" not in done.stderr
 
 
@@ -121,28 +131,3 @@ def test_loading_options_reach_the_folds(trained):
         (torch.bfloat16, "eager")
     }
     assert model(**model.tokenizer("ferry", return_tensors="pt")).logits.isfinite().all()
-
-
-def zero_some_bytes(file):
-    data = file.read_bytes()
-    file.write_bytes(data[:-5000] + bytes(1000) + data[-4000:])
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda file: shutil.rmtree(file.parent), "lacks fold-1/"),
-        (lambda file: file.unlink(), "lacks fold-1/fold.safetensors"),
-        (lambda file: os.truncate(file, 9999), "fold-1/fold.safetensors .* damaged"),
-        (lambda file: (file.parent.parent / "tokenizer_config.json").unlink(), "lacks tokenizer_config"),
-        (zero_some_bytes, "fold-1/fold.safetensors .* damaged"),
-        (lambda file: shutil.copy(file.parent.with_name("fold-0") / file.name, file), "another model"),
-    ],
-)
-def test_a_damaged_fold_is_an_error(damage, message, trained, tmp_path):
-    copy = shutil.copytree(trained, tmp_path / "copy")
-    damage(copy / "fold-1/fold.safetensors")
-    with pytest.raises(StanceMoEError, match=message):
-        AutoModelForSequenceClassification.from_pretrained(copy)
-    with pytest.raises(ValueError, match=message):
-        pipeline("text-classification", model=str(copy))

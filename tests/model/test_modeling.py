@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,10 @@ from transformers import AutoModel, AutoModelForSequenceClassification, Trainer,
 
 from stancemoe_hf import StanceMoEError
 from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
+from stancemoe_hf.model import trunk
 from stancemoe_hf.model.trunk import run_whole
 from tests.encoders import ENCODERS, LABELS, ROWS, TEXTS
+from tests.model.test_folder import edit_json
 
 SPLITTABLE = [name for name in ENCODERS if name != "albert"]
 
@@ -77,8 +77,6 @@ def test_an_encoder_that_cannot_be_split_is_trained_whole(encoder_of, caplog):
     ],
 )
 def test_markers_are_whole_words_of_the_post(name, text, cues, contrasts, encoder_of):
-    if "[SEP]" in text and name == "deberta-v3":
-        text = text.replace("[SEP]", "sep")  # a Unigram vocabulary holds the separator as an ordinary piece too
     model = StanceMoE.from_encoder(encoder_of(name), LABELS, cue_words=["said", "according to"])
     batch = model.tokenizer([text, TEXTS[0] * 2], "he said but", padding=True, return_tensors="pt")
     masks = model.markers(batch["input_ids"], batch["attention_mask"])
@@ -130,6 +128,7 @@ def test_a_missing_tensor_is_an_error(encoder, tmp_path):
     del tensors["head.gate.bias"]
     save_file(tensors, tmp_path / "fewer", {"format": "pt"})
     (tmp_path / "fewer").replace(tmp_path / "model.safetensors")
+    edit_json(tmp_path / "config.json", checksums={})  # as in format 1
     with pytest.raises(StanceMoEError, match=r"lacks 1 tensors, such as head\.gate\.bias"):
         AutoModelForSequenceClassification.from_pretrained(tmp_path)
 
@@ -141,8 +140,7 @@ def test_an_encoder_is_not_taken_for_a_trained_model(encoder):
 
 def test_a_later_format_is_refused(encoder, tmp_path):
     StanceMoE.from_encoder(encoder, LABELS).save_pretrained(tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text())
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 99}))
+    edit_json(tmp_path / "config.json", format_version=99)
     with pytest.raises(StanceMoEError, match="Upgrade"):
         StanceMoE.from_pretrained(tmp_path)
 
@@ -170,3 +168,46 @@ def test_the_pipeline_never_takes_a_column_for_one_post(kind, options, encoder):
     with pytest.raises(StanceMoEError, match=r"list\(posts\)"):
         classify(kind(TEXTS[:4]), **options)
     assert len(classify(list(kind(TEXTS[:4])), **options)) == 4
+
+
+@pytest.mark.parametrize("kind", ["trained", "few_shot_model", "zero_shot_model"])
+def test_embeddings_go_in_and_hidden_states_come_out(kind, request):
+    model = StanceMoE.from_pretrained(request.getfixturevalue(kind))
+    batch = model.tokenizer(["He said no, but why", TEXTS[0]], padding=True, return_tensors="pt")
+    expected, output = model(**batch).logits, model(**batch, output_hidden_states=True)
+    assert len(output.hidden_states) == 4
+    assert output.hidden_states[-1].shape[::2] == (2 * model.config.hypothesis_count, 32)
+    torch.testing.assert_close(output.logits, expected)
+    embeddings = model.get_input_embeddings()(batch.pop("input_ids")).detach().requires_grad_()
+    given = model(**batch, inputs_embeds=embeddings).logits
+    torch.testing.assert_close(given, expected)
+    assert torch.autograd.grad(given[0, 1], embeddings)[0][0].any()
+
+
+@pytest.mark.parametrize("kind", ["trained", "few_shot_model"])
+@pytest.mark.parametrize("fold", ["", "fold-1"])
+def test_offloaded_weights_give_the_same_scores(kind, fold, request, tmp_path):
+    folder = request.getfixturevalue(kind) / fold
+    held = StanceMoE.from_pretrained(folder)
+    places = {name: "cpu" for name, _ in getattr(held, "folds", [held])[0].named_children()} | {"head": "disk"}
+    offloaded = StanceMoE.from_pretrained(folder, device_map=places, offload_folder=tmp_path)
+    assert any(parameter.is_meta for parameter in offloaded.parameters())
+    torch.testing.assert_close(logits(offloaded, TEXTS[:3]), logits(held, TEXTS[:3]))
+
+
+@pytest.mark.parametrize("change", ["none", "renamed", "other positions"])
+def test_the_stock_forward_pass_takes_over_if_deberta_changes(change, encoder_of, monkeypatch, request):
+    stock = AutoModel.from_pretrained(encoder_of("deberta-v3"))
+    attention = type(stock.encoder.layer[0].attention.self)
+    bias = attention.disentangled_attention_bias
+    if change == "renamed":  # the size of the table comes from another attribute
+        monkeypatch.setattr(attention, "pos_ebd_size", property(lambda _: 32, lambda *_: None), raising=False)
+    elif change == "other positions":  # no error, but the far rows now count
+
+        def with_far_rows(self, query, key, positions, table, scale):
+            return bias(self, query, key, positions, table, scale) * table[0, 0]
+
+        monkeypatch.setattr(attention, "disentangled_attention_bias", with_far_rows)
+    trunk._trims_exactly.cache_clear()
+    request.addfinalizer(trunk._trims_exactly.cache_clear)
+    assert (trunk.trimmed(stock, 5) is stock) == (change != "none")

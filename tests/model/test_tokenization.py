@@ -48,6 +48,15 @@ def test_any_string_fits(kind):
     check()
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_special_tokens_in_a_post_stay_text(kind, tmp_path):
+    wrap(kind).save_pretrained(tmp_path)
+    for tokenizer in (wrap(kind), StanceMoETokenizer.from_pretrained(tmp_path)):
+        ids = tokenizer("no [SEP] [CLS][PAD]")["input_ids"][1:-1]
+        assert not set(ids) & set(tokenizer.all_special_ids)
+        assert tokenizer.decode(ids).replace(" ", "").upper() == "NO[SEP][CLS][PAD]"
+
+
 def test_a_fixed_target_is_applied_and_another_is_refused(tmp_path):
     wrap(target="ferry").save_pretrained(tmp_path)
     tokenizer = StanceMoETokenizer.from_pretrained(tmp_path)
