@@ -76,7 +76,7 @@ def choose_columns(
     if lacks_header(table):
         raise StanceMoEError(
             f"{table.name} seems to have no header: its first row, {_listed(table.columns, 4)}, is like those below.\n"
-            f"To read it, {_ADD_A_HEADER}."
+            f"To read it, {_ADD_A_HEADER}. If that row is the header, rename the column of posts to text."
         )
     trained_on = trained_on or USUAL_COLUMNS
     named = {role: getattr(columns, role) for role in ("text", "target", "group") if role in roles}

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from ..model.errors import StanceMoEError
 from .decoding import rewind
-from .guarding import is_guarded, unguarded
+from .guarding import is_guarded, unguard
 from .header import HEADER_SEARCH_ROWS, count_filled, count_names, drop_further_headers, find_header
 from .quoting import Records, quotes_are_text, split
 from .table import MAX_CELL_CHARACTERS, Row, Table, rounded_ids
@@ -53,7 +53,8 @@ def read_delimited(handle: TextIO, name: str, expected: Collection[str], plain_t
     first = list(loosely(opening[start:]))
     _check_header_width(first, name)
     if is_guarded((cell for record in first for cell in record), marked or "predicted_label" in header):
-        header, records = unguarded(header), _unguarded(records, name, notices)
+        unguard(header)
+        records = _unguarded(records, name, notices)
     table = Table(name, header, _fitted(records, header, name, start + 2), notices=notices, keyed=False)
     drop_further_headers(table)
     rounded = {i for row in table.sample for i, cell in enumerate(row.values) if _ROUNDED.fullmatch(cell)}
@@ -104,10 +105,8 @@ def _check_header_width(first: list[list[str]], name: str) -> None:
 def _unguarded(records: Iterable[list[str]], name: str, notices: list[str]) -> Iterator[list[str]]:
     count = 0
     for record in records:
-        if "\0'" in "\0" + "\0".join(record):  # Much quicker than a look at each cell.
-            cells = unguarded(record)
-            count += sum(map(str.__ne__, cells, record))
-            record = cells
+        if "\0'" in "\0" + "\0".join(record):  # Far quicker than a look at each cell.
+            count += unguard(record)
         yield record
     if count:
         notices.append(f"{name}: {count:,} cell(s) are read without the apostrophe that guards them in spreadsheets.")
@@ -119,7 +118,7 @@ def _fitted(records: Iterable[list[str]], header: list[str], name: str, first_nu
     named = max((index + 1 for index, cell in enumerate(header) if cell.strip()), default=width)
     widest = None
     for number, record in enumerate(records, first_number):
-        if not any(map(str.strip, record)) and not (width == len(record) == 1):
+        if not (record and record[0].strip()) and not count_filled(record) and not (width == len(record) == 1):
             continue
         if widest is None:  # Some writers end every row with a separator; the first row shows it.
             widest = max(len(record), width)

@@ -21,8 +21,12 @@ def guarded(value: Any) -> str:
     return "'" + text if needs_guard(text) else text
 
 
-def unguarded(cells: list[str]) -> list[str]:
-    return [cell[1:] if cell[:1] == "'" and needs_guard(cell) else cell for cell in cells]
+def unguard(cells: list[str]) -> int:
+    """Take the guards off in place, and count them."""
+    found = [index for index, cell in enumerate(cells) if "'" in cell and cell[0] == "'" and needs_guard(cell)]
+    for index in found:
+        cells[index] = cells[index][1:]
+    return len(found)
 
 
 def is_guarded(cells: Iterable[str], may_be_ours: bool) -> bool:

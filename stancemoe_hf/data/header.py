@@ -81,7 +81,11 @@ def _has_objects_below(table: Table) -> bool:
 
 def lacks_header(table: Table) -> bool:
     """Whether the first row holds a phrase, and beside it a cell like those below, such as a label or a date."""
-    return not _surely_named(table) and any(" " in name.strip() for name in table.columns) and bool(_like_cells(table))
+    if _surely_named(table):
+        return False
+    # A column may well be named by a number, but hardly by one of its own labels.
+    words = 1 if any(not table.columns[index].isdecimal() for index in _like_cells(table)) else 2
+    return bool(_like_cells(table)) and any(len(name.split()) > words for name in table.columns)
 
 
 def may_be_a_post(table: Table, index: int) -> bool:

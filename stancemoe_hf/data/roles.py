@@ -24,14 +24,17 @@ _MISFITS = {
     "target": {*_KINDS, "token lists", STRUCTURES},
 }
 _FEW_LABELS = 10
+_SEARCHED_ROWS = 10  # A row may be a whole page of posts.
 _CUT_SHORT = re.compile(r"RT @.{100,}(?:…|\.\.\.)|.{100,}… https://t\.co/\w+", re.DOTALL)
 
 
 def misfit(table: Table, index: int, role: str) -> str | None:
     """What most of a column's first cells hold, if that is not what `role` needs."""
+    if len(table.columns) == 1:  # There is no other to mistake it for.
+        return None
     values = [row.values[index] for row in table.sample if row.text(index).strip()]
     kinds = [kind for kind in map(_kind, values) if kind in _MISFITS[role]]
-    if not kinds or len(kinds) < MISFIT_SHARE * len(values):
+    if len(kinds) < max(2, MISFIT_SHARE * len(values)):
         return None
     kind = max(dict.fromkeys(kinds), key=kinds.count)
     few = role == "label" and kind != STRUCTURES and len(set(map(as_text, values))) <= _FEW_LABELS
@@ -53,7 +56,7 @@ def _kind(value: Any) -> str | None:
 def dotted_names(table: Table, role: str, most: int = 6) -> str:
     """A sentence that lists the nested fields which hold text, those likeliest for `role` first. Else nothing."""
     found: dict[str, set[str]] = defaultdict(set)
-    for row in table.sample:
+    for row in table.sample[:_SEARCHED_ROWS]:
         for column, value in zip(table.columns, row.values, strict=True):
             if isinstance(inside := unpacked(value), list | dict):
                 for name, text in leaves(inside, column):

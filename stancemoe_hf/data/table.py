@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from operator import length_hint
 from typing import Any, NamedTuple
 
 from ..model.errors import StanceMoEError
@@ -97,7 +96,11 @@ class Table:
 
     def __iter__(self) -> Iterator[Row]:
         for row in self.rows:
-            if max(map(length_hint, row.values), default=0) > MAX_CELL_CHARACTERS:
+            try:
+                short = len("".join(row.values)) <= MAX_CELL_CHARACTERS  # Far quicker than a look at each cell.
+            except TypeError:
+                short = False
+            if not short and any(isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS for value in row.values):
                 raise cell_too_long(self.origin(row))
             yield row
 

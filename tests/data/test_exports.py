@@ -257,3 +257,12 @@ def test_quoted_posts_of_several_lines_are_not_taken_for_stray_quotes(file):
 def test_only_a_bare_na_among_quoted_cells_is_missing(file, caplog):
     assert read_posts(file('"text","label"\n"a,NA,b","NA"\n"c",NA\n')).texts == ["a,NA,b"]
     assert "The label 'NA' is read as a class" in caplog.text
+
+
+def test_posts_that_are_only_links_numbers_or_json_are_still_posts():
+    for texts in (["http://a.example", "http://b.example"], ["1", "2"], ['{"a": 1}', '{"b": 2}']):
+        assert read_posts(texts, labelled=False).texts == texts
+
+
+def test_columns_may_be_named_by_numbers(file):
+    assert read_posts(file("Open answer,1,2\nNot much,1,1\n"), Columns("Open answer", ["1", "2"])).labels == ["1"]
