@@ -25,7 +25,8 @@ logger = logging.getLogger(__name__)
 
 _BY_ROW = ("texts", "labels", "targets", "groups", "origins", "votes", "cells")
 _NOUNS = {"text": "post", "label": "label", "coder": "coder", "target": "target"}
-_DELETED = {"[deleted]", "[removed]", "[deleted by user]", "[ removed by reddit ]", "[ removed by moderator ]"}
+_DELETED = ("[deleted]", "[removed]", "[deleted by user]", "[ removed by reddit ]", "[ removed by moderator ]")
+_NOT_POSTS = dict.fromkeys(_DELETED, "deleted post") | dict.fromkeys(("total", "grand total"), "spreadsheet total")
 _NO_VALUE = {"NA", "N/A", "NaN", "nan", "NULL", "null", "<NA>"}
 _CODER_NAMES = {"coder", "coderid", "annotator", "rater", "workerid"}
 # Annotation tools export a suggested label together with the reviewer's verdict on it.
@@ -122,8 +123,8 @@ def skip_reason(cells: dict[str, str]) -> str | None:
             return f"blank {noun}"
         if len(cell) < 40 and cell.strip() in SPREADSHEET_ERRORS:
             return "spreadsheet error"
-        if len(cell) < 40 and role == "text" and cell.strip().casefold() in _DELETED:
-            return "deleted post"
+        if len(cell) < 40 and role == "text" and (reason := _NOT_POSTS.get(cell.strip().casefold())):
+            return reason
     return None
 
 

@@ -266,3 +266,7 @@ def test_posts_that_are_only_links_numbers_or_json_are_still_posts():
 
 def test_columns_may_be_named_by_numbers(file):
     assert read_posts(file("Open answer,1,2\nNot much,1,1\n"), Columns("Open answer", ["1", "2"])).labels == ["1"]
+
+
+def test_a_row_of_totals_is_not_a_post(file):
+    assert read_posts(file("text,label\nYes,1\nTotal yes,1\nTotal,2\n")).labels == ["1", "1"]
