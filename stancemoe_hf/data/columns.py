@@ -95,9 +95,9 @@ def choose_columns(
     for role in USUAL_NAMES:
         if role in roles and role not in chosen and named.get(role) != "":
             taken = {index for other, index in chosen.items() if other != "group"}
-            if (index := _guess(table, role, taken, getattr(trained_on, role))) is not None:
-                chosen[role] = index
-                check_cells(table, index, role)
+            if (found := _guess(table, role, taken, getattr(trained_on, role))) is not None:
+                chosen[role] = found
+                check_cells(table, found, role)
     order = ["text", "label", "coder", "target", "group"]
     return {role: chosen[role] for role in sorted(chosen, key=lambda role: order.index(_option(role)))}
 
