@@ -56,7 +56,7 @@ class PostIndex:
         self._rows: dict[tuple[str, str, str | None], int] = {}
         for row, one in enumerate(prints):
             keys = [("whole", one.whole), ("cut" if one.cut else "opening", one.opening)]
-            for target in {None, (targets and name_key(targets[row])) or None}:
+            for target in [None, name_key(targets[row])] if targets else [None]:
                 for kind, key in keys:
                     self._rows.setdefault((kind, key, target), row)
 

@@ -65,7 +65,7 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
     with ExitStack() as held:
         on_main(take)
         yield record
-        on_main(lambda: has_record(output) and keep_by_id(output, model_id(str(output))))
+        on_main(lambda: keep_by_id(output, model_id(str(output))) if has_record(output) else None)
 
 
 def _holds_more_than(folder: Path, names: set[str]) -> bool:

@@ -19,7 +19,7 @@ class Tally:
         """Each column of `cells` holds the flat places that one row fills. A unit is a row, or one of `groups`."""
         units = cells.T.tolist()
         if groups is not None:
-            joined = defaultdict(list)
+            joined: dict[str, list[int]] = defaultdict(list)
             for group, own in zip(groups, units, strict=True):
                 joined[group] += own
             units = [sorted(own) for own in joined.values()]

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy.typing import NDArray
 
 ENOUGH_ROWS = 10  # outside the commonest class; with fewer, even a good model often looks like a guess
@@ -10,7 +11,7 @@ SLIGHT_KAPPA = 0.2  # the top of Landis and Koch's "slight" agreement
 
 def failures(matrices: dict[int, NDArray]) -> dict[int, str]:
     """What is wrong with each fold whose confusion matrix shows no skill, where its rows are enough to tell."""
-    whole = sum(matrices.values())
+    whole = np.sum(list(matrices.values()), axis=0)
     if matrices and (fault := _failure(whole, SLIGHT_KAPPA, 0.0)):
         return dict.fromkeys(matrices, fault)
     found = {fold: _failure(matrix, *_kappa(whole - matrix)) for fold, matrix in matrices.items()}

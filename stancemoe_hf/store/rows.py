@@ -103,7 +103,7 @@ def _without_posts(posts: Posts) -> dict[str, Any]:
 
 
 def _posts(saved: dict[str, Any]) -> Posts:
-    return Posts(**saved | {"columns": Columns(**saved["columns"])})
+    return replace(Posts(**saved), columns=Columns(**saved["columns"]))
 
 
 def _store(content: bytes, path: Path) -> None:

@@ -1,7 +1,6 @@
 """The heads that StanceMoE's is compared with. Each ends in `classifier`, where a recipe's probe goes."""
 
 import copy
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -67,7 +66,9 @@ HEADS = {
 }
 
 
-def with_head(model: Any, method: Method, seed: int) -> Any:
+def with_head(
+    model: StanceMoEForSequenceClassification, method: Method, seed: int
+) -> StanceMoEForSequenceClassification:
     """An untrained model for `method` that shares the encoder of the untrained `model`."""
     config = copy.copy(model.config)
     config.update(method.changes)
@@ -80,5 +81,5 @@ def with_head(model: Any, method: Method, seed: int) -> Any:
     variant.tokenizer, variant.markers = model.tokenizer, model.markers
     if model.entailment is not None:  # every row starts as the same zero-shot classifier
         variant.entailment = model.entailment
-        nn.init.zeros_(variant.head.classifier.weight)
+        nn.init.zeros_(variant.get_parameter("head.classifier.weight"))
     return variant.to(model.device).eval()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data import Posts
@@ -35,10 +36,12 @@ class WordFeatures(Tokenised):
         return set(chain(*self.encoded["input_ids"], *self.targets["input_ids"]))
 
     def renumber(self, numbers: dict[int, int]) -> None:
-        for part in (self.encoded, self.targets):
-            part["input_ids"] = [[numbers[token] for token in ids] for ids in part["input_ids"]]
+        self.encoded, self.targets = (
+            _with_mask([[numbers[token] for token in ids] for ids in part["input_ids"]])
+            for part in (self.encoded, self.targets)
+        )
 
-    def _beside_tokens(self, rows: Sequence[int]) -> Batch:
+    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
         targets = pad(take(self.targets, rows), self.pad_id)
         return {
             "target_ids": torch.tensor(targets["input_ids"]),
@@ -50,13 +53,16 @@ def encode_words(
     model: StanceMoEForSequenceClassification, data: LabelledData, target: str | None
 ) -> tuple[Tensor, tuple[WordFeatures, WordFeatures]]:
     """A vector for each token that occurs, and the training and test rows as numbers of those vectors."""
-    assert data.test is not None
+    assert data.test is not None and model.tokenizer is not None
     training, test = (WordFeatures(model.tokenizer, posts, target) for posts in (data.posts, data.test))
     seen = sorted(training.tokens())
     tokens = [*seen, *sorted(test.tokens() - set(seen))]
     for features in (training, test):
         features.renumber({token: number for number, token in enumerate(tokens)})
-    return _reduced(model.get_input_embeddings().weight.detach()[tokens].cpu(), len(seen)), (training, test)
+    return _reduced(model.get_input_embeddings().get_parameter("weight").detach()[tokens].cpu(), len(seen)), (
+        training,
+        test,
+    )
 
 
 def _reduced(vectors: Tensor, seen: int) -> Tensor:

@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score
 
 from stancemoe_hf import RunRecord, StanceMoEError, compare
 from stancemoe_hf.cli import main
+from stancemoe_hf.fitting import new_model
 from stancemoe_hf.fitting.features import Features
-from stancemoe_hf.model import modeling_stancemoe
 from stancemoe_hf.store.run_record import FoldResult
 from stancemoe_hf.study import fitters as fitting
 from stancemoe_hf.study.markup import BEYOND_PDFLATEX, Column, ResultTable, latex_document
@@ -46,7 +46,7 @@ def study(tiny_recipe, tmp_path_factory):
     data, test = write_csv(folder / "posts.csv", rows[:90]), write_csv(folder / "test.csv", rows[180:])
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(fitting.NETWORK_SETTINGS, "epochs", 1)
-        calls = count_calls(patch, modeling_stancemoe, "_load_encoder"), count_calls(patch, Features, "_run_trunk")
+        calls = count_calls(patch, new_model, "load_encoder"), count_calls(patch, Features, "_run_trunk")
         results = compare(data, folder / "out", test=test, ablations=True, recipe=tiny_recipe, folds=2, epochs=1)
     return folder / "out", results, calls
 

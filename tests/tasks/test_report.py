@@ -7,6 +7,7 @@ import torch
 
 from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, report, suspect_labels, train
 from stancemoe_hf.cli import main
+from stancemoe_hf.store.held_out import HeldOut
 from stancemoe_hf.store.rows import save_rows
 from stancemoe_hf.tasks.report.inspection import Inspection
 from tests.conftest import write_csv
@@ -145,6 +146,12 @@ def test_a_copy_without_its_posts_gets_the_scores(trained, tmp_path, monkeypatch
 def test_a_report_on_format_1_says_that_its_epochs_were_chosen_on_the_scored_rows(tmp_path):
     html = report(ROOT / "tests/fixtures/format-1", tmp_path / "old.html").read_text(encoding="utf-8")
     assert "also chose that model's best epoch" in html and "<blockquote" in html
+
+
+def test_a_compact_model_of_format_1_has_a_report_and_held_out_scores(tmp_path):
+    folder = ROOT / "tests/fixtures/format-1-compact"
+    assert "distilled" in report(folder, tmp_path / "old.html").read_text(encoding="utf-8")
+    assert (HeldOut.load(folder).probabilities == RunRecord.load(folder).out_of_fold.probabilities).all()
 
 
 def test_the_sheet_keeps_the_users_columns_and_its_corrections_are_trained_on(tiny_recipe, tmp_path, caplog):

@@ -1,6 +1,6 @@
 """The parts of a report that need the model itself. It runs on a bounded sample, each post in its own fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ class Inspection:
             network.tokenizer = self.model.tokenizer
         self.labels, self.scored = record.data.labels, record.held_out
         self.texts = self.scored.posts.texts
-        self.targets = self.scored.posts.targets or [None] * len(self.texts)
+        self.targets: Sequence[str | None] = self.scored.posts.targets or [None] * len(self.texts)
         self.folds, self.usable = np.zeros(len(self.texts), int), np.ones(len(self.texts), bool)
         if isinstance(record, RunRecord):  # a fold that failed says nothing about the model
             self.folds, self.usable = record.data.folds, np.isin(record.data.folds, record.kept)
