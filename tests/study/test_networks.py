@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from stancemoe_hf.fitting.preflight import make_tokenizer
+from stancemoe_hf.fitting.building import make_tokenizer
 from stancemoe_hf.fitting.recipe import load_recipe
 from stancemoe_hf.study.fitters import Fitters
 from stancemoe_hf.study.methods import all_methods
