@@ -1,19 +1,22 @@
 """Runs an encoder in two parts: the frozen trunk (embeddings and lower layers) and the layers above it.
 
 Each part is a shallow view of the encoder, made for one call. It shares every weight and runs the encoder's own
-forward, so there is no second implementation and no state for threads to share.
+forward, so there is no second implementation.
 """
 
 import copy
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 FINAL_NORM = "final_norm"  # pre-norm encoders such as ModernBERT end with one
+KEPT_REACH = 128  # up to this length, a CPU reuses DeBERTa's projected positions
+_PROJECTED: WeakKeyDictionary[nn.Module, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
 
 class _Given(nn.Module):
@@ -105,9 +108,10 @@ def _trims_exactly() -> bool:
     """Tried once on a tiny DeBERTa, so that a transformers that works otherwise gets its own forward pass."""
     sizes = {"vocab_size": 16, "hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
     positions = {"relative_attention": True, "position_buckets": 32, "pos_att_type": ["p2c", "c2p"]}
-    config = AutoConfig.for_model("deberta-v2", num_hidden_layers=1, initializer_range=0.5, **sizes, **positions)
+    config = AutoConfig.for_model("deberta-v2", num_hidden_layers=2, initializer_range=0.5, **sizes, **positions)
     with torch.random.fork_rng([]), torch.autocast("cpu", enabled=False):
         tiny = AutoModel.from_config(config)
+        tiny.encoder.layer[0].attention.self.share_att_key = True  # a layer of each kind
         return _agrees(tiny, lambda **x: _near_positions_only(tiny, 8)(**x)[0], lambda whole, **x: whole(**x)[0])
 
 
@@ -116,5 +120,22 @@ def _near_positions_only(encoder: PreTrainedModel, length: int) -> PreTrainedMod
     centre = len(stack.rel_embeddings.weight) // 2
     reach = torch.sym_min(length, centre)  # an exported graph works it out for each batch
     layers = [_view(layer, "attention.self.pos_ebd_size", reach) for layer in stack.layer]
+    recorded = stack.training or torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing()
+    if not recorded and stack.rel_embeddings.weight.is_cpu and length <= (kept := min(KEPT_REACH, centre)):
+        table = stack.get_rel_embedding()[None, centre - kept : centre + kept]
+        project = partial(_project, length=length, table=table, total=table.sum(1, keepdim=True))
+        for own in (layer.attention.self for layer in layers if layer.attention.self.share_att_key):
+            vars(own).update(query_proj=partial(project, own.query_proj), key_proj=partial(project, own.key_proj))
     near = stack.rel_embeddings.weight[centre - reach : centre + reach]
     return _view(_view(encoder, "encoder.layer", layers), "encoder.rel_embeddings.weight", near)
+
+
+def _project(linear: nn.Module, values: Tensor, length: int, table: Tensor, total: Tensor) -> Tensor:
+    """Tokens are projected. Positions, of which there are twice as many, are the same for every post and are kept."""
+    if values.shape[1] == length:
+        return linear(values)
+    # The projection of the table's sum shows any change of weights or precision, however it came about.
+    probe, kept = linear.forward(total), _PROJECTED.get(linear)
+    if kept is None or not kept[0].equal(probe):
+        kept = _PROJECTED[linear] = probe, linear.forward(table)
+    return kept[1].narrow(1, table.shape[1] // 2 - length, 2 * length)

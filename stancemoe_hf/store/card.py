@@ -133,7 +133,7 @@ def _licence(config: "StanceMoEConfig") -> str | None:
 
 def _terms(config: "StanceMoEConfig") -> str:
     if licence := _licence(config):
-        terms = f"The weights derive from the encoder, whose card states the licence {escape(licence)}."
+        terms = f"The weights derive from the encoder, whose card gives its licence as {escape(licence)}."
     else:
         terms = "The weights derive from the encoder, whose licence is unknown here. Look it up before you share them."
     if data := ENCODER_TERMS.get(config.encoder_name or "", (None, None))[1]:

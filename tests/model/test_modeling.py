@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from tests.encoders import ENCODERS, LABELS, ROWS, TEXTS
 from tests.model.test_folder import edit_json
 
 SPLITTABLE = [name for name in ENCODERS if name != "albert"]
+TOLERANCE = {"atol": 1e-4, "rtol": 0}
 
 
 def logits(model, texts, **options):
@@ -211,3 +214,26 @@ def test_the_stock_forward_pass_takes_over_if_deberta_changes(change, encoder_of
     trunk._trims_exactly.cache_clear()
     request.addfinalizer(trunk._trims_exactly.cache_clear)
     assert (trunk.trimmed(stock, 5) is stock) == (change != "none")
+
+
+@pytest.mark.parametrize("change", ["training", "projection", "table", "precision"])
+def test_kept_positions_follow_the_weights(change, encoder_of):
+    model = StanceMoE.from_encoder(encoder_of("deberta-v3"), LABELS)
+    batches = [model.tokenizer(text, return_tensors="pt") for text in ("Build", "Save the ferry", TEXTS[0][:30]) * 3]
+    stack = model.encoder.encoder
+    for parameter in stack.parameters():
+        parameter.data *= 1 + 20 * (parameter.ndim > 1)  # so that positions matter
+    states = torch.no_grad()(lambda batch: run_whole(model.encoder, **batch))
+    states(batches[0])
+    assert stack.layer[0].attention.self.key_proj in trunk._PROJECTED
+    if change == "training":
+        model(**batches[1], labels=torch.tensor([0])).loss.backward()
+        torch.optim.AdamW(model.parameters(), 0.05, fused=True).step()
+    elif change == "precision":
+        model.double()
+    else:  # through .data, which torch does not count as a change
+        changed = stack.rel_embeddings if change == "table" else stack.layer[0].attention.self.key_proj
+        changed.weight.data[len(changed.weight) // 2 + 1, 3] += 1
+    with ThreadPoolExecutor(4) as pool:
+        for batch, found in zip(batches, pool.map(states, batches), strict=True):
+            torch.testing.assert_close(found, model.encoder(**batch)[0], **{} if change == "precision" else TOLERANCE)
