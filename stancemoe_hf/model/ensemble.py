@@ -30,7 +30,8 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
         super().__init__(config)
         self.folds: Any = nn.ModuleList(folds)
         self.shares_trunk = bool(config.frozen_layers) and splits_exactly(folds[0].encoder, config.frozen_layers)
-        self.hf_device_map = getattr(folds[0], "hf_device_map", None)
+        if hasattr(folds[0], "hf_device_map"):  # so that a pipeline leaves the folds where they are
+            self.hf_device_map = folds[0].hf_device_map
         self.post_init()
 
     def forward(
@@ -70,7 +71,8 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
         config.name_or_path = str(name)
         if config._attn_implementation:  # the config absorbs this keyword before it gets here
             kwargs["attn_implementation"] = config._attn_implementation
-        load, folds = StanceMoEForSequenceClassification.from_fold, []
+        load = StanceMoEForSequenceClassification.from_fold
+        folds: list[StanceMoEForSequenceClassification] = []
         with folder.verifying(folder.checksums()):
             tokenizer = StanceMoETokenizer.from_pretrained(name, **folder.options) if with_tokenizer else None
             for index in range(len(config.fold_weights)):

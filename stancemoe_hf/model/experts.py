@@ -64,6 +64,8 @@ class AttentionExpert(Expert):
 class Phrases(nn.Conv1d):
     """A convolution as one product and shifted sums, which can be quantised and needs no GPU plan for each length."""
 
+    bias: Tensor
+
     def forward(self, states: Tensor) -> Tensor:
         products = linear(states, self.weight.permute(2, 0, 1).flatten(0, 1)).float()
         # A window starts at every real token and reads zeros past the end, so two words still fill the widest kernel.

@@ -15,7 +15,7 @@ from .checkpoint import IN_PACKAGE, StanceMoEOutput, StanceMoEPreTrainedModel, h
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .entailment import EntailmentHead, unpack
 from .errors import StanceMoEError
-from .experts import MixtureHead
+from .experts import HeadOutput, MixtureHead
 from .integrity import Folder
 from .markers import MarkerFinder, Masks
 from .tokenization_stancemoe import StanceMoETokenizer
@@ -64,9 +64,8 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
 
         `trunk_states` and `masks` are what `run_trunk` and `find_markers` gave for this batch, if they have run.
         """
-        if input_ids is None:  # the markers are looked for among the nearest tokens
-            table = self.get_input_embeddings().weight.float()
-            input_ids = torch.stack([torch.cdist(row.detach().float(), table).argmin(1) for row in inputs_embeds])
+        if input_ids is None:
+            input_ids = self._nearest_tokens(inputs_embeds)
         inputs, hidden = self.pairs(input_ids, attention_mask, token_type_ids), None
         if trunk_states is None:
             given = inputs | {"output_hidden_states": output_hidden_states or self.config.output_hidden_states}
@@ -78,21 +77,27 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         else:
             states = run_above(self.encoder, self.config.frozen_layers, trunk_states, inputs["attention_mask"])
         states = states.unflatten(0, (-1, self.config.hypothesis_count))  # (batch, hypotheses, length, hidden)
-        logits = shares = gate = None
+        parts = []
         if self.head is not None:  # the experts read the post beside the first hypothesis
-            logits, gate, shares = self.head(states[:, 0], masks or self.find_markers(inputs), output_gate_weights)
+            parts.append(self.head(states[:, 0], masks or self.find_markers(inputs), output_gate_weights))
         if self.entailment is not None:
             entailed = self.entailment(states[:, :, 0])
-            logits = entailed if logits is None else logits + entailed
-            shares = entailed[:, None] if shares is None else torch.cat([shares, entailed[:, None]], 1)
+            parts.append(HeadOutput(entailed, entailed[:, :0], entailed[:, None]))
         temperature = temperature or self.config.logit_temperature
-        logits = logits.float() / temperature
+        logits = sum((part.logits for part in parts[1:]), parts[0].logits).float() / temperature
         loss = None if labels is None else nn.functional.cross_entropy(logits, labels)
         output = StanceMoEOutput(loss=loss, logits=logits, hidden_states=hidden)
         if output_gate_weights:
-            output["gate_weights"] = logits[:, :0] if gate is None else gate
-            output["expert_logits"] = shares.float() / temperature
+            output["gate_weights"] = parts[0].gate_weights
+            output["expert_logits"] = torch.cat([part.expert_logits for part in parts], 1).float() / temperature
         return output.to_tuple() if return_dict is False else output
+
+    def _nearest_tokens(self, embeddings: Tensor | None) -> Tensor:
+        """The ids among which to look for markers, when only embeddings are given."""
+        if embeddings is None:
+            raise StanceMoEError("Pass input_ids or inputs_embeds.")
+        table = self.encoder.get_input_embeddings().weight.float()
+        return torch.stack([torch.cdist(row.detach().float(), table).argmin(1) for row in embeddings])
 
     def pairs(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
@@ -112,9 +117,10 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         step = self.config.hypothesis_count
         return self.markers(pairs["input_ids"][::step], pairs["attention_mask"][::step])
 
-    def run_trunk(self, *inputs: Tensor | None, **named: Tensor | None) -> Tensor:
+    def run_trunk(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
         """(batch · hypotheses, length, hidden)"""
-        return run_trunk(self.encoder, self.config.frozen_layers, **self.pairs(*inputs, **named))
+        pairs = self.pairs(input_ids, attention_mask, token_type_ids)
+        return run_trunk(self.encoder, self.config.frozen_layers, **pairs)
 
     def trunk_parameters(self) -> dict[str, nn.Parameter]:
         names = trunk_names(self.encoder, self.config.frozen_layers)
@@ -157,7 +163,9 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         return (model, {"missing_keys": set(), "unexpected_keys": set()}) if wants_report else model
 
     @classmethod
-    def from_fold(cls, folder: Folder, fold: str, config: StanceMoEConfig, sibling: Any, **kwargs: Any) -> Any:
+    def from_fold(
+        cls, folder: Folder, fold: str, config: StanceMoEConfig, sibling: PreTrainedModel | None, **kwargs: Any
+    ) -> Any:
         """One of an ensemble's folds. It shares the trunk of a `sibling`, unless that is offloaded or quantised."""
         held = sibling.trunk_parameters() if sibling else {}
         shared = {name: x for name, x in held.items() if type(x) is nn.Parameter and not x.is_meta}

@@ -159,7 +159,7 @@ def _upload(
     files: dict[str, Any] = {file.relative_to(folder).as_posix(): file for file in shared_files(folder)}
     ours, readme = folder / "README.md", theirs.get("README.md")
     card = ours.read_text(encoding="utf-8") if ours.exists() else model_card(model.config)
-    files |= card_files(card, readme and readme.read_text(encoding="utf-8"), repo, tags or [])
+    files |= card_files(card, readme.read_text(encoding="utf-8") if readme else None, repo, tags or [])
     stale = _model_files(held, earlier) - files.keys() if earlier else set()
     if earlier.get("checksums") and earlier["checksums"] == read_json(folder / "config.json").get("checksums"):
         stale = {name for name in stale if not GRAPH.fullmatch(name)}  # they were made from these same weights

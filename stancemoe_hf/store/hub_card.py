@@ -19,7 +19,7 @@ OUR_FIELDS = ("base_model", "library_name", "pipeline_tag", "model_name", "eval_
 def card_files(ours: str, theirs: str | None, repo: str, tags: list[str]) -> dict[str, bytes]:
     """What to upload for the card `ours`, given the README that the repo holds."""
     card = ModelCard(STAMP.sub("", ours.replace(MODEL_NAME, repo)))
-    stamp = f"<!-- pushed by stancemoe_hf: text {_digest(card.text)}, licence {card.data.license} -->\n"
+    stamp = f"<!-- pushed by stancemoe_hf: text {_digest(card.text)}, licence {card.data.get('license')} -->\n"
     old = ModelCard(theirs, ignore_metadata_errors=True) if theirs else None
     pushed = old and STAMP.search(old.text)
     if old and old.text.strip() and not (pushed and pushed["text"] == _digest(old.text)):
@@ -28,7 +28,7 @@ def card_files(ours: str, theirs: str | None, repo: str, tags: list[str]) -> dic
     kept = {key: value for key, value in vars(old.data).items() if value and key not in OUR_FIELDS} if old else {}
     if pushed and kept.get("license") == pushed["licence"]:
         del kept["license"]
-    kept["tags"] = list(dict.fromkeys([*(card.data.tags or []), *kept.get("tags", []), *tags]))
+    kept["tags"] = list(dict.fromkeys([*(card.data.get("tags") or []), *kept.get("tags", []), *tags]))
     card.data = ModelCardData(**vars(card.data) | kept)
     return {"README.md": f"{card.content.rstrip()}\n\n{stamp}".encode()}
 

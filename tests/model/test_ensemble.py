@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForSequenceClassification, pipeline
+from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
 
 from stancemoe_hf import RunRecord, StanceMoEEnsemble, StanceMoEForSequenceClassification
 from tests.encoders import LABELS, TEXTS
@@ -131,3 +131,10 @@ def test_loading_options_reach_the_folds(trained):
         (torch.bfloat16, "eager")
     }
     assert model(**model.tokenizer("ferry", return_tensors="pt")).logits.isfinite().all()
+
+
+def test_an_ensemble_predicts_in_a_stock_trainer(classify, tmp_path):
+    rows = [dict(classify.tokenizer(text), labels=0) for text in TEXTS[:4]]
+    arguments = TrainingArguments(tmp_path, use_cpu=True, disable_tqdm=True)
+    logits = Trainer(classify.model, arguments, processing_class=classify.tokenizer).predict(rows).predictions
+    np.testing.assert_allclose(torch.tensor(logits).softmax(1), scores(classify, TEXTS[:4]), atol=1e-5)
