@@ -18,9 +18,10 @@ import numpy as np
 from scipy.stats import sem
 from tqdm import tqdm
 
-from stancemoe_hf import Predictor, RunRecord, train
+from stancemoe_hf import RunRecord, train
 from stancemoe_hf.cli.options import add_column_options, columns_from
 from stancemoe_hf.data import read_posts, write_table
+from stancemoe_hf.scoring.torch_model import load_network
 from stancemoe_hf.stats.prevalence import Correction, soften
 from stancemoe_hf.store.run_record import Scored
 from stancemoe_hf.tasks.explain import TokenisedPost, explain_post
@@ -62,15 +63,15 @@ def study_shares(args: argparse.Namespace, random: np.random.Generator) -> dict[
 
 def study_explanations(args: argparse.Namespace, random: np.random.Generator) -> dict[str, Any]:
     """The fall in the label's score without the named words, and without as many random words of the post."""
-    posts, predictor = tested(RunRecord.load(args.model)).posts, Predictor(args.model, precision="fp32")
+    posts, network = tested(RunRecord.load(args.model)).posts, load_network(args.model)
     drops = []
     for row in tqdm(random.permutation(len(posts))[: args.posts], leave=False):
-        text, target = posts.texts[row], posts.targets[row] if posts.targets and predictor.needs_target else None
-        found = explain_post(predictor.model, text, target, args.words)
-        post, top = TokenisedPost(predictor.tokenizer, text, target), [entry["word"] for entry in found["words"]]
+        text, target = posts.texts[row], posts.targets[row] if posts.targets else None
+        found = explain_post(network, text, target, args.words)
+        post, top = TokenisedPost(network.tokenizer, text, target), [entry["word"] for entry in found["words"]]
         if 0 < len(top) < len(post.words):
             others = [random.choice(list(post.words), len(top), False).tolist() for _ in range(RANDOM_REMOVALS)]
-            left = post.scores_without(predictor.model, [top, *others])[:, predictor.labels.index(found["label"])]
+            left = post.scores_without(network, [top, *others])[:, network.config.labels.index(found["label"])]
             drops.append([found["score"] - left[0], found["score"] - left[1:].mean()])
     named, chance = np.transpose(drops)
     return {

@@ -1,6 +1,6 @@
-"""Distil an ensemble into one small, fast model.
+"""Distil a model into one small, fast model.
 
-The more unlabelled posts it gets, the closer it comes to the ensemble.
+The more unlabelled posts it gets, the closer it comes to its teacher.
 """
 
 import argparse
@@ -9,15 +9,22 @@ from .options import SOURCE_HELP, add_column_options, columns_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the folder that `stancemoe train` wrote")
+    parser.add_argument("model", metavar="MODEL", help="the folder that `stancemoe train` or `zero-shot` wrote")
     parser.add_argument("--output", metavar="DIR", required=True, help="a new folder for the small model")
     parser.add_argument("--unlabelled", metavar="FILE", help=f"posts like those to be labelled: {SOURCE_HELP}")
-    parser.add_argument("--test", metavar="FILE", help="labelled posts to score both on (default: the ensemble's own)")
+    parser.add_argument("--test", metavar="FILE", help="labelled posts to score both on (default: MODEL's own)")
     parser.add_argument("--encoder", metavar="ID", help="the small model's encoder")
     parser.add_argument("--epochs", metavar="N", type=int, help="passes over the posts")
     parser.add_argument("--seed", metavar="N", type=int, help="of the first weights and the order of the rows")
     add_column_options(parser, target=False)
     parser.add_argument("--target-column", metavar="C", help="the column of targets, if the model needs them")
+    parser.add_argument(
+        "--no-target-column",
+        dest="target_column",
+        action="store_const",
+        const="",
+        help="the column called target or topic means something else",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

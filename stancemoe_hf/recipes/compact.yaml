@@ -1,4 +1,4 @@
-# The student of `stancemoe compact`. Its encoder, length, word lists and targets come from its teacher.
+# The student of `stancemoe compact`. Its encoder, length and word lists come from its teacher.
 base: paper
 frozen_share: 0.33
 epochs: 3

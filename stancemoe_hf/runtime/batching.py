@@ -37,3 +37,19 @@ def pad(encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
         padded[name] = np.full(real.shape, pad_id if name == "input_ids" else 0, dtype=np.int64)
         padded[name][real] = np.concatenate(column)
     return padded
+
+
+def fill_out(batch: dict[str, NDArray], pad_id: int, longest: int) -> dict[str, NDArray]:
+    """The batch in one of a few shapes: its length a multiple of 16, and its rows a power of two or one and a half.
+
+    The rows that are added are never masked, so that a model that trims its padding keeps the whole length.
+    """
+    rows, length = batch["input_ids"].shape
+    power = 1 << rows.bit_length()
+    room = (power * 3 // 4 if power * 3 // 4 > rows else power) - rows, max(0, min(-length % 16, longest - length))
+    filled = {
+        name: np.pad(values, [(0, room[0]), (0, room[1])], constant_values=pad_id if name == "input_ids" else 0)
+        for name, values in batch.items()
+    }
+    filled["attention_mask"][rows:] = 1
+    return filled

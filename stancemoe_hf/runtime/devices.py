@@ -1,10 +1,8 @@
 """This process's device and precision, and its work with the other processes of a launch."""
 
 import atexit
-import ctypes
 import functools
 import os
-import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
@@ -16,33 +14,33 @@ from accelerate.utils import broadcast_object_list
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..model.errors import StanceMoEError
-from .machine import core_share, launched
+from .machine import cpu_requested
+from .precision import CPU
 
 T = TypeVar("T")
 LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-def process_state() -> Any:
+def process_state() -> PartialState:
     """Join the other processes, if any. Unless told that it is on CPUs, accelerate leaves each one to work alone."""
     state = PartialState(cpu=uses_cpu(), timeout=LONGEST_WAIT)
-    _claim_cores()
     if state.num_processes > 1:
         _leave_at_exit()
     return state
 
 
 def uses_cpu() -> bool:
-    asked = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
-    return asked or not torch.accelerator.is_available()
+    """Several processes cannot work together on Apple's GPU: each would take itself for the first."""
+    if cpu_requested() or not torch.accelerator.is_available():
+        return True
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and torch.backends.mps.is_available()
 
 
 def has_fast_bf16(device: torch.device) -> bool:
     """Only real instructions count: emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return device.type == "cpu" and bool(CPU.get("avx512_bf16") or CPU.get("amx_bf16"))
 
 
 def packs_bf16(device: torch.device) -> bool:
@@ -75,18 +73,3 @@ def on_main(work: Callable[[], T]) -> T:
 def _leave_at_exit() -> None:
     """A group's threads abort the process if they are still at work while Python shuts down."""
     atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
-
-
-@functools.cache
-def _claim_cores() -> None:
-    if launched():
-        torch.set_num_threads(core_share())
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """glibc hands every large tensor back to the system, and each step then faults the same pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

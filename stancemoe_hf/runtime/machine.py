@@ -1,31 +1,23 @@
-"""This process's device, rank and cores. A lone process on a CPU learns them without waiting for torch."""
+"""This machine's cores, memory and GPU tools, known without waiting for torch."""
 
+import ctypes
 import os
+import platform
 import shutil
+import subprocess
 import sys
-from typing import Any
 
 import psutil
 
-GPU_TOOLS = ("nvidia-smi", "rocm-smi", "xpu-smi")
-PROCESS_COUNTS = ("WORLD_SIZE", "PMI_SIZE")  # how the variables end in which accelerate looks for other processes
-
-
-def has_large_gpu() -> bool:
-    """One that outruns int8 on the CPU. Apple's are not counted."""
-    return (state := _state()) is not None and state.device.type not in ("cpu", "mps")
-
-
-def rank_and_size() -> tuple[int, int]:
-    return (state.process_index, state.num_processes) if (state := _state()) else (0, 1)
-
-
-def threads() -> int:
-    return sys.modules["torch"].get_num_threads() if _state() else core_share()
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def launched() -> bool:
     return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
+
+
+def cpu_requested() -> bool:
+    return os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
 
 
 def core_share() -> int:
@@ -39,11 +31,30 @@ def core_share() -> int:
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def _state() -> Any:
-    """accelerate's view of this process, if it costs nothing or there may be a GPU or other processes."""
-    others = any(name.endswith(PROCESS_COUNTS) for name in os.environ)
-    if "torch" not in sys.modules and not others and not any(map(shutil.which, GPU_TOOLS)):
-        return None
-    from .devices import process_state
+def has_nvidia_gpu() -> bool:
+    """One that its driver lists and that the user has not hidden."""
+    if not (tool := shutil.which("nvidia-smi")) or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        return subprocess.run([tool, "-L"], capture_output=True, timeout=10).stdout.startswith(b"GPU")
+    except (OSError, subprocess.TimeoutExpired):
+        return False
 
-    return process_state()
+
+def claim_cores() -> None:
+    """Give a launched process its share of the cores. This lasts, so it is for the command to call."""
+    if launched():
+        os.environ["OMP_NUM_THREADS"] = str(cores := core_share())
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(cores)
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands every large tensor back to the system, and each step then faults the same pages in again.
+
+    This lasts, so it is for the command to call.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

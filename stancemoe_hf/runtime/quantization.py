@@ -69,11 +69,17 @@ class ProjectedPositions(nn.Module):
 
     def __init__(self, table: Tensor) -> None:
         super().__init__()
-        self.table = table
+        self.table = nn.Buffer(table, persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
         centre, reach = len(self.table) // 2, positions.shape[1] // 2
         return self.table[None, centre - reach : centre + reach]
+
+
+def sharing_copy(model: Model) -> Model:
+    """New modules around the same tensors and tokenizer, for prediction."""
+    shared = (*model.parameters(), *model.buffers(), getattr(model, "tokenizer", None))
+    return copy.deepcopy(model, {id(part): part for part in shared}).eval()
 
 
 @torch.no_grad()
@@ -82,8 +88,7 @@ def quantize(model: Model, run: Callable[[Model], object]) -> Model:
 
     `run` passes one sample post through the model that it is given.
     """
-    shared = (*model.parameters(), *model.buffers(), getattr(model, "tokenizer", None))
-    twin = copy.deepcopy(model, {id(part): part for part in shared}).eval()
+    twin = sharing_copy(model)
     linears = {
         name: module
         for name, module in twin.named_modules(remove_duplicate=False)
@@ -98,7 +103,7 @@ def quantize(model: Model, run: Callable[[Model], object]) -> Model:
     run(twin)
     for hook in hooks:
         hook.remove()
-    _project_positions(twin, set(inputs))
+    project_positions(twin, set(inputs))
     quantizers = {sample: TokenQuantizer(sample) for sample in set(inputs.values())}
     made: dict[Tensor, Int8Linear] = {}
     for name, linear in linears.items():
@@ -109,7 +114,9 @@ def quantize(model: Model, run: Callable[[Model], object]) -> Model:
     return twin
 
 
-def _project_positions(twin: nn.Module, used: set[Tensor]) -> None:
+@torch.no_grad()
+def project_positions(twin: nn.Module, used: set[Tensor]) -> None:
+    """Project DeBERTa's positions once, in the layers whose weights are `used`."""
     tables: dict[Tensor, ProjectedPositions] = {}
     stacks: list[Any] = [module for module in twin.modules() if type(module).__name__ == "DebertaV2Encoder"]
     for stack in stacks:

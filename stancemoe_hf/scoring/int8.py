@@ -5,6 +5,7 @@ import hashlib
 import logging
 import platform
 import timeit
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from huggingface_hub import constants
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..model.errors import StanceMoEError
 from ..runtime.batching import CPU_TOKENS
 from ..runtime.devices import packs_bf16
 from ..runtime.precision import CPU, round_matrices, use_direct_products
@@ -69,6 +71,23 @@ def checked_int8_twin(model: PreTrainedModel, *, trunk_only: bool = False) -> Pr
     return twin
 
 
+def required_int8_twin(model: PreTrainedModel) -> PreTrainedModel:
+    """The twin for a user who asks for it, faster or not."""
+    try:
+        twin = int8_twin(model)
+    except (AttributeError, RuntimeError):
+        raise StanceMoEError("This torch cannot multiply in int8 on this processor. Leave out --precision.") from None
+    if int8_error(model, twin) > MAX_ERROR:
+        raise StanceMoEError("int8 would change this model's scores too much. Leave out --precision.")
+    return twin
+
+
+def weights_digest(parameters: Iterable[Tensor]) -> str:
+    """A few values of each tensor tell one model's weights from another's."""
+    samples = [parameter.detach().flatten()[:64].float() for parameter in parameters]
+    return hashlib.sha256(torch.cat(samples).numpy().tobytes()).hexdigest()
+
+
 def int8_error(model: PreTrainedModel, twin: PreTrainedModel, trunk_only: bool = False) -> float:
     """The root mean square difference on a few posts, as a share of the outputs' own where that is above 1."""
     training = model.training
@@ -103,7 +122,6 @@ def _speedup(width: int) -> float:
 
 def _verdict_file(model: PreTrainedModel, trunk_only: bool) -> Path:
     features = sorted(name for name, present in CPU.items() if present is True)
-    digest = hashlib.sha256(repr((platform.machine(), CPU.get("cpu_name"), features, torch.__version__)).encode())
-    for parameter in model.trunk_parameters().values() if trunk_only else model.parameters():
-        digest.update(parameter.detach().flatten()[:64].float().numpy().tobytes())
-    return Path(constants.HF_ASSETS_CACHE, "stancemoe_hf", "int8", digest.hexdigest())
+    weights = weights_digest(model.trunk_parameters().values() if trunk_only else model.parameters())
+    key = repr((platform.machine(), CPU.get("cpu_name"), features, torch.__version__, weights, trunk_only))
+    return Path(constants.HF_ASSETS_CACHE, "stancemoe_hf", "int8", hashlib.sha256(key.encode()).hexdigest())

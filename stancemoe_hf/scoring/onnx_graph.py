@@ -2,7 +2,9 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from transformers.utils import cached_file
 
 from ..model.integrity import checksums
 from ..runtime.batching import Encoded, batches, take
-from ..runtime.files import read_json
-from ..runtime.machine import threads
+from ..runtime.files import holds_json, read_json
+from ..runtime.processes import describe_device, threads
+from .scorer import SavedModel
 
 logger = logging.getLogger(__name__)
 
@@ -23,13 +26,25 @@ WEIGHTS = "onnx/model.onnx_data"  # the float32 graph's, with the embeddings of 
 CHECKED = ("model.safetensors", EXACT, INT8, WEIGHTS)
 CORE_TOKENS = 512  # in a batch that stays in one core's cache
 SLOW_FUSIONS = ["SkipLayerNormFusion"]  # on a CPU, it takes twice as long as the two steps that it joins
+NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless this is set before it is imported
+
+@contextmanager
+def without_telemetry() -> Iterator[None]:
+    """ONNX Runtime reports its use unless this variable is set as it starts. That holds for the process's life."""
+    if unset := NO_TELEMETRY not in os.environ:
+        os.environ[NO_TELEMETRY] = "1"
+    try:
+        yield
+    finally:
+        if unset:
+            os.environ.pop(NO_TELEMETRY, None)
 
 
 class Graph:
     """Each core takes whole batches. Cores that share one would wait through the many steps that only one can do."""
 
+    @without_telemetry()
     def __init__(self, path: Path) -> None:
         import onnxruntime
 
@@ -47,29 +62,42 @@ class Graph:
         return logits[np.argsort(np.concatenate(rows))].astype(float)
 
 
-class Int8Graph:
-    """The labels that rounding changes are nearly all close calls, so those are scored again by the exact graph."""
+class OnnxScorer(SavedModel):
+    """Runs the int8 graph. If its check set a margin, posts whose two best labels are nearer get the exact graph."""
+
+    precision = "int8"
 
     def __init__(self, model: str, check: dict[str, Any]) -> None:
-        self.check = check
-        self.rounded, self.exact = Graph(_find(model, INT8)), Graph(_find(model, EXACT))
+        super().__init__(model)
+        self.check, self.device = check, describe_device("cpu")
+        self.rounded = Graph(_find(model, INT8))
+        self.exact = Graph(_find(model, EXACT)) if check["margin"] else None
 
-    @classmethod
-    def open(cls, model: str) -> "Int8Graph | None":
-        """The model's graph, if it has one that passed its check, and it can run here."""
-        check = read_check(model) if find_spec("onnxruntime") else None
-        return cls(model, check) if check and check["passed"] else None
+    def run(self, encoded: Encoded) -> tuple[NDArray, NDArray]:
+        logits = self.rounded(encoded, self.tokenizer.pad_token_id)
+        if self.exact and len(near_ties := np.flatnonzero(lead(logits) < self.check["margin"])):
+            logits[near_ties] = self.exact(take(encoded, near_ties), self.tokenizer.pad_token_id)
+        # The graphs hold the temperature of their export, and the config's is the one that counts.
+        temperature = self.config.get("logit_temperature", 1.0)
+        return logits * (self.check.get("logit_temperature", temperature) / temperature), np.full(len(logits), np.nan)
 
-    def __call__(self, encoded: Encoded, pad_id: int) -> NDArray:
-        logits = self.rounded(encoded, pad_id)
-        if len(close := np.flatnonzero(lead(logits) < self.check["margin"])):
-            logits[close] = self.exact(take(encoded, close), pad_id)
-        return logits
+    @property
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint} {self.check}"
+
+
+def usable_check(model: str) -> dict[str, Any] | None:
+    """The check of the model's graphs, if they passed it and can run here."""
+    check = read_check(model) if find_spec("onnxruntime") else None
+    return check if check and check["passed"] else None
 
 
 def read_check(model: str) -> dict[str, Any] | None:
     """The result of the graphs' check, if it was made on these very files."""
     if not (file := _find(model, CHECK)):
+        return None
+    if not holds_json(file, "checksums"):
+        logger.warning("%s is damaged, so the ONNX graphs are not used. `stancemoe compact` renews it.", file)
         return None
     check, files = read_json(file), [_find(model, name) for name in CHECKED]
     if None in files or checksums(files) != [*map(check["checksums"].get, CHECKED)]:

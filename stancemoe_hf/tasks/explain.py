@@ -19,10 +19,15 @@ from ..data import USUAL_COLUMNS, Columns, Source, read_posts
 from ..data.posts import is_blank
 from ..model.ensemble import StanceMoEEnsemble
 from ..model.errors import StanceMoEError
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
+from ..model.tokenization_stancemoe import StanceMoETokenizer
+from ..runtime.processes import announce
 from ..runtime.progress import progress_bar
-from ..scoring.predictor import Predictor
-from ..scoring.request import target_in_force
-from ..scoring.torch_model import run_model
+from ..scoring.corpus import target_in_force
+from ..scoring.int8 import checked_int8_twin
+from ..scoring.merging import merge_if_checked
+from ..scoring.torch_model import Network, run_model
+from ..scoring.torch_scorer import TorchScorer
 
 WORDS = 5
 CANDIDATES_A_WORD = 2
@@ -32,54 +37,66 @@ WORD = regex.compile(r"[\p{Han}\p{Extended_Pictographic}]|[\w--\p{Han}]+(?:['’
 
 def explain(
     model: str | Path,
-    posts: Sequence[str] | Source,
+    posts: Source,
     *,
     target: str | None = None,
     words: int = WORDS,
     columns: Columns = USUAL_COLUMNS,
+    precision: str = "auto",
 ) -> list[dict[str, Any]]:
-    """One explanation a post, as plain JSON values. docs/answers.md lists the keys.
+    """One explanation a post, as plain JSON values. docs/predicting.md lists the keys.
 
     Args:
-        posts: one post, a list of them, or a table: a `Path`, a `datasets.Dataset` or a DataFrame.
+        posts: one post, a list or column of them, or a table: a `Path`, a `datasets.Dataset` or a DataFrame.
         target: one target for all posts, for a model that was trained with a target column.
         words: the most words to name for a post. Each costs two passes through the model.
+        precision: "auto" uses int8 and merged folds where `predict` does. "fp32" is exact.
     """
     if words < 0:
         raise StanceMoEError(f"--words must be 0 or more; got {words}.")
-    posts = [posts] if isinstance(posts, str) else posts
-    if isinstance(posts, list | tuple) and not all(isinstance(post, str) and not is_blank(post) for post in posts):
+    if precision not in ("auto", "fp32"):
+        raise StanceMoEError(f"The precision of an explanation must be auto or fp32; got {precision!r}.")
+    is_table = isinstance(posts, Path) or hasattr(posts, "itertuples") or hasattr(posts, "column_names")
+    texts: Any = [posts] if isinstance(posts, str) else [] if is_table else list(posts)  # type: ignore[arg-type]
+    if not all(isinstance(post, str) and not is_blank(post) for post in texts):
         raise StanceMoEError("A post is blank or is not text, so there is nothing to explain. Leave it out.")
-    predictor = Predictor(model, precision="fp32")
-    target = target_in_force(predictor, target)
-    texts: Any = posts
+    scorer = TorchScorer(model, "fp32")
+    target = target_in_force(scorer, target)
     targets: Any = None
-    if not isinstance(posts, list | tuple):
-        wanted = predictor.needs_target and target is None
-        table = read_posts(posts, columns, labelled=False, with_targets=wanted, trained_on=predictor.trained_on)
+    if is_table:
+        known = {"target": target or scorer.question.target, "trained_on": scorer.trained_on}
+        table = read_posts(posts, columns, labelled=False, with_targets=scorer.needs_target and not target, **known)
         texts, targets = table.texts, table.targets
-    if predictor.needs_target and not (target or targets):
+    if scorer.needs_target and not (target or targets):
         raise StanceMoEError("This model needs to know what the stance is about. Say so with --target.")
-    pairs = progress_bar("Explaining", list(zip(texts, targets or [target] * len(texts), strict=True)))
-    return [explain_post(predictor.model, text, its_target, words) for text, its_target in pairs]
+    network, twin = scorer.network, None
+    if precision == "auto":
+        merge_if_checked(network)
+        twin = checked_int8_twin(network)
+    announce("int8" if twin else "fp32")
+    pairs = progress_bar("Explaining", list(zip(map(str, texts), targets or [target] * len(texts), strict=True)))
+    return [explain_post(network, text, its_target, words, twin) for text, its_target in pairs]
 
 
-def explain_post(network: Any, text: str, target: str | None = None, words: int = WORDS) -> dict[str, Any]:
-    """`network` is an ensemble, one of its folds or a single model, with its tokenizer."""
-    post, labels = TokenisedPost(network.tokenizer, text, target), network.config.labels
+def explain_post(
+    network: Network, text: str, target: str | None = None, words: int = WORDS, twin: Network | None = None
+) -> dict[str, Any]:
+    """`network` is an ensemble, one of its folds or a single model. Its int8 `twin` does all but the gradient."""
+    post, config, fast = TokenisedPost(network.tokenizer, text, target), network.config, twin or network
+    labels, parts = config.labels, [*config.experts, *["entailment"] * bool(config.entailment_activation)]
     inputs = {name: torch.tensor([ids], device=network.device) for name, ids in post.inputs.items()}
     with torch.no_grad():
-        output = network(**inputs, output_gate_weights=True)
+        output = fast(**inputs, output_gate_weights=True)
     scores = output.logits[0].cpu().double().softmax(0)  # Apple's GPUs have no float64
     best = int(scores.argmax())
-    fold = network.folds[np.argmax(network.config.fold_weights)] if isinstance(network, StanceMoEEnsemble) else network
-    masks = fold.markers(inputs["input_ids"], inputs["attention_mask"])
+    fold = network.folds[np.argmax(config.fold_weights)] if isinstance(network, StanceMoEEnsemble) else network
+    masks = fold.find_markers(fold.pairs(**inputs))
 
     candidates = list(post.words) if words else []
     if len(candidates) > (most := CANDIDATES_A_WORD * words):
         pull = _sensitivity(fold, inputs, best)
         candidates = sorted(candidates, key=lambda word: -np.linalg.norm(pull[post.words[word]]))[:most]
-    effects = scores[best].item() - post.scores_without(network, [[word] for word in candidates])[:, best]
+    effects = scores[best].item() - post.scores_without(fast, [[word] for word in candidates])[:, best]
     ranked = sorted(zip(candidates, effects.tolist(), strict=True), key=lambda pair: -pair[1])
 
     def by_label(values: torch.Tensor) -> dict[str, float]:
@@ -93,8 +110,8 @@ def explain_post(network: Any, text: str, target: str | None = None, words: int 
         "score": scores[best].item(),
         "scores": by_label(scores),
         "logits": by_label(output.logits[0]),
-        "gate_weights": dict(zip(network.config.experts, output.gate_weights[0].tolist(), strict=True)),
-        "expert_logits": dict(zip(network.config.experts, map(by_label, output.expert_logits[0]), strict=True)),
+        "gate_weights": dict(zip(config.experts, output.gate_weights[0].tolist(), strict=True)),
+        "expert_logits": dict(zip(parts, map(by_label, output.expert_logits[0]), strict=True)),
         "cues": post.phrases(masks.cues[0].tolist()),
         "contrast_markers": post.phrases(masks.contrasts[0].tolist()),
         "words": [{"word": word, "effect": effect} for word, effect in ranked[:words] if effect > 0],
@@ -104,7 +121,7 @@ def explain_post(network: Any, text: str, target: str | None = None, words: int 
 class TokenisedPost:
     """What the model reads of a post, with the tokens of each of its words. A word's repeats count as one."""
 
-    def __init__(self, tokenizer: Any, text: str, target: str | None) -> None:
+    def __init__(self, tokenizer: StanceMoETokenizer, text: str, target: str | None) -> None:
         encoded = tokenizer(text, target, return_offsets_mapping=True)
         self.offsets = encoded.pop("offset_mapping")
         self.inputs: dict[str, list[int]] = dict(encoded)
@@ -119,10 +136,12 @@ class TokenisedPost:
             word_at |= dict.fromkeys(range(*match.span()), spellings.setdefault(match[0].casefold(), match[0]))
         self.words: dict[str, list[int]] = {}
         for token, segment in enumerate(encoded.sequence_ids()):
-            if segment == 0 and (word := next(filter(None, map(word_at.get, range(*self.offsets[token]))), None)):
+            start, end = self.offsets[token]
+            end += not self.text[start:end].strip()  # a space that is a token of its own goes with the next word
+            if segment == 0 and (word := next(filter(None, map(word_at.get, range(start, end))), None)):
                 self.words.setdefault(word, []).append(token)
 
-    def scores_without(self, network: Any, removals: Sequence[Sequence[str]]) -> NDArray:
+    def scores_without(self, network: Network, removals: Sequence[Sequence[str]]) -> NDArray:
         """Every label's score, with each set of words taken out in turn. Nothing that was cut moves in."""
         gaps = [[token for word in words for token in self.words[word]] for words in removals]
         variants = {name: [np.delete(ids, gap).tolist() for gap in gaps] for name, ids in self.inputs.items()}
@@ -134,11 +153,12 @@ class TokenisedPost:
 
 
 @torch.enable_grad()
-def _sensitivity(fold: Any, inputs: dict[str, torch.Tensor], label: int) -> NDArray:
+def _sensitivity(fold: StanceMoEForSequenceClassification, inputs: dict[str, torch.Tensor], label: int) -> NDArray:
     """For each token, the length of gradient × embedding for the label's log-odds."""
     embeddings = fold.get_input_embeddings()
     gain = torch.ones(*inputs["input_ids"].shape, embeddings.embedding_dim, device=fold.device, requires_grad=True)
-    with embeddings.register_forward_hook(lambda _, __, vectors: vectors * gain):
+    # Every hypothesis's pair begins with the post, and is shorter than the input that holds them all.
+    with embeddings.register_forward_hook(lambda _, __, vectors: vectors * gain[:, : vectors.shape[1]]):
         logits = fold(**inputs).logits[0]
     log_odds = logits[label] - torch.cat([logits[:label], logits[label + 1 :]]).logsumexp(0)
     return torch.autograd.grad(log_odds, gain)[0][0].norm(dim=-1).cpu().numpy()

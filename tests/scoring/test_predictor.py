@@ -1,12 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stancemoe_hf import Predictor, RunRecord, StanceMoEError
+from stancemoe_hf import Predictor, RunRecord, StanceMoEError, evaluate, predict
 from stancemoe_hf.runtime.batching import batches
+from stancemoe_hf.scoring import pace, torch_model
+from stancemoe_hf.scoring.scorer import Predictions, Scorer
 from tests.encoders import TEXTS
 
 
@@ -27,7 +31,9 @@ def test_batches_hold_every_row_once_within_the_budget(rows, budget):
 
 def test_order_is_restored_and_repeats_are_computed_once(predictor, trained):
     test, seen = RunRecord.load(trained).test, []
-    with predictor.model.folds[0].head.register_forward_hook(lambda _, __, output: seen.append(len(output.logits))):
+    with predictor.scorer.network.folds[0].head.register_forward_hook(
+        lambda _, __, output: seen.append(len(output.logits))
+    ):
         predictions = predictor(test.posts.texts * 3)
     np.testing.assert_allclose(predictions.probabilities, np.tile(test.probabilities, (3, 1)), atol=1e-5)
     assert sum(seen) == len(test.posts)
@@ -64,5 +70,62 @@ def test_what_is_not_a_model_is_named(encoder, trained, tmp_path):
     ]:
         with pytest.raises(StanceMoEError, match=message):
             Predictor(name)
-    with pytest.raises(StanceMoEError, match="int8 needs"):
-        Predictor(trained, precision="int8")
+
+
+def test_int8_stays_close_and_owes_nothing_to_the_batch(predictor, trained):
+    rounded = Predictor(trained, precision="int8")
+    together = rounded(TEXTS).probabilities
+    assert 0 < (error := np.abs(together - predictor(TEXTS).probabilities)).max() < 0.05
+    alone = np.concatenate([rounded(text).probabilities for text in TEXTS[:20]])
+    assert np.abs(alone - together[:20]).mean() < 0.1 * error.mean()
+
+
+@pytest.mark.parametrize("posts", [pd.DataFrame({"text": ["a"]}), {"text": ["a"]}, ["a", None], pd.Series(["a", None])])
+def test_what_is_not_a_list_of_posts_is_refused(predictor, posts):
+    with pytest.raises(StanceMoEError, match=r"column of posts|must be a string"):
+        predictor(posts)
+
+
+@pytest.mark.parametrize("name", ["trained", "zero_shot_model"])
+def test_apples_gpus_meet_few_shapes_and_give_the_same_scores(name, request, monkeypatch):
+    predictor, shapes = Predictor(request.getfixturevalue(name), precision="fp32"), set()
+    expected = predictor(TEXTS).logits
+    monkeypatch.setattr(torch_model, "FEW_SHAPES", ("cpu",))
+    network = predictor.scorer.network
+    embeddings = getattr(network, "folds", [network])[0].get_input_embeddings()
+    embeddings.register_forward_hook(lambda _, inputs, __: shapes.add(inputs[0].shape))
+    for count in range(8, 24):
+        np.testing.assert_allclose(predictor(TEXTS[count : 2 * count]).logits, expected[count : 2 * count], atol=1e-4)
+    assert {length % 16 for _, length in shapes} <= {0, network.tokenizer.model_max_length % 16}
+    assert {rows // network.config.hypothesis_count for rows, _ in shapes} <= {2, 3, 4, 6, 8, 12, 16, 24}
+
+
+class Shouting(Scorer):
+    labels, identity = ["calm", "loud"], "shouting"
+
+    def score(self, texts, targets):
+        found = Predictions.blank(self.labels, len(texts))
+        found.logits[:, 1] = [2 * text.count("!") - 1 for text in texts]
+        return found
+
+
+def test_the_tasks_take_any_scorer():
+    posts = pd.DataFrame({"text": ["Yes!", "Well."], "label": ["loud", "calm"]})
+    assert predict(Shouting(), posts)["predicted_label"].tolist() == ["loud", "calm"]
+    assert evaluate(Shouting(), posts)["f1"] == 1
+
+
+@pytest.mark.parametrize(("seconds_a_post", "said"), [(0.001, ""), (1, "about 17 minutes"), (9, "A cascade")])
+def test_a_long_run_is_announced_with_the_faster_route(predictor, monkeypatch, caplog, seconds_a_post, said):
+    clock, score = [0.0], predictor.score
+
+    def slow(texts, targets):
+        clock[0] += seconds_a_post * len(texts)
+        return score(texts, targets)
+
+    monkeypatch.setattr(predictor, "score", slow)
+    monkeypatch.setattr(pace, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    with caplog.at_level("INFO"):
+        predict(predictor, [f"post {number}" for number in range(1000)])
+    assert said in caplog.text and "Running on the" in caplog.text
+    assert ("will take" in caplog.text, "--ask" in caplog.text) == (seconds_a_post >= 1, seconds_a_post == 9)

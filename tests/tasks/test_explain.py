@@ -1,11 +1,13 @@
 import json
 
+import datasets
 import numpy as np
 import pandas as pd
 import pytest
 
 from stancemoe_hf import Predictor, StanceMoEError, StanceMoEForSequenceClassification, StanceMoETokenizer, explain
 from stancemoe_hf.cli import main
+from stancemoe_hf.scoring import int8
 from stancemoe_hf.tasks.explain import TokenisedPost, explain_post
 from tests.encoders import LABELS, TEXTS
 
@@ -28,7 +30,7 @@ def test_the_experts_shares_add_up_to_the_models_logits(trained, folder):
 
 
 def test_an_effect_is_what_the_score_loses_without_the_word(predictor):
-    found = explain_post(predictor.model, POST.replace(",", ""))
+    found = explain_post(predictor.scorer.network, POST.replace(",", ""))
     assert found["words"]
     for entry in found["words"]:
         rest = " ".join(word for word in found["text"].split() if word.lower() != entry["word"].lower())
@@ -40,7 +42,9 @@ def test_the_gradient_finds_most_of_what_trying_every_word_finds(predictor):
     found, best = [], []
     for text in TEXTS[180:200]:
         for effects, words in ((found, 2), (best, 100)):
-            effects += [entry["effect"] for entry in explain_post(predictor.model, text, words=words)["words"][:1]]
+            effects += [
+                entry["effect"] for entry in explain_post(predictor.scorer.network, text, words=words)["words"][:1]
+            ]
     assert sum(found) > 0.7 * sum(best)
 
 
@@ -60,7 +64,9 @@ def test_a_long_post_costs_few_passes_and_keeps_its_words_in_place(encoder_of, n
 
 @pytest.mark.parametrize("text", ["?!", "ferry", "half \ud83d", "[SEP] 渡轮 ⛴️ العَبّارة", "x" * 100_000])
 def test_any_text_can_be_explained(predictor, text):
-    assert explain_post(predictor.model, text)["score"] == pytest.approx(predictor([text]).probabilities.max(), 1e-4)
+    assert explain_post(predictor.scorer.network, text)["score"] == pytest.approx(
+        predictor([text]).probabilities.max(), 1e-4
+    )
 
 
 def test_targets_come_from_the_option_or_a_column(trained_with_targets):
@@ -80,3 +86,32 @@ def test_the_command(trained, capsys):
     assert [found["words"] for found in json.loads(capsys.readouterr().out)] == [[]]
     assert main(["explain", str(trained), " "]) == 1
     assert "blank" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [pd.Series, np.array, lambda posts: datasets.Dataset.from_dict({"x": posts})["x"]])
+def test_a_column_of_posts_gets_one_explanation_a_post(trained, kind):
+    assert explain(trained, kind(TEXTS[:2]), words=0) == explain(trained, TEXTS[:2], words=0)
+
+
+@pytest.mark.parametrize("name", ["zero_shot_model", "few_shot_model"])
+def test_an_entailment_head_has_a_share_of_the_logits(name, request, capsys):
+    model = request.getfixturevalue(name)
+    (found,), predictor = explain(model, POST.replace(",", ""), words=2), Predictor(model)
+    assert list(found["expert_logits"]) == [*found["gate_weights"], "entailment"]
+    logits = predictor(found["text"]).logits[0]
+    assert pd.DataFrame(found["expert_logits"]).sum(axis=1).tolist() == pytest.approx(logits, abs=1e-4)
+    rest = " ".join(word for word in found["text"].split() if word.lower() != found["words"][0]["word"].lower())
+    left = predictor(rest).probabilities[0, logits.argmax()]
+    assert found["words"][0]["effect"] == pytest.approx(found["score"] - left, abs=1e-5)
+    assert main(["explain", str(model), POST]) == 0
+    assert "entailment" in capsys.readouterr().out
+
+
+def test_the_score_is_that_of_predict_where_it_runs_in_int8(trained, monkeypatch, tmp_path):
+    monkeypatch.setattr(int8, "MIN_WIDTH", 0)
+    monkeypatch.setattr(int8, "_speedup", lambda width: 2)
+    monkeypatch.setattr(int8.constants, "HF_ASSETS_CACHE", tmp_path)
+    for precision in ("auto", "fp32"):
+        (found,), predictor = explain(trained, POST, precision=precision), Predictor(trained, precision=precision)
+        assert found["words"] and predictor.precision == precision.replace("auto", "int8")
+        assert list(found["logits"].values()) == pytest.approx(predictor(POST).logits[0], abs=1e-5)

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ..data import Columns, Row, Source, Table, choose_columns, describe_choice, open_table
+from ..data import Columns, Row, Source, Table, choose_columns, describe_choice, open_table, require_target
 from ..data.posts import is_blank, skip_reason, tidy
 from ..model.errors import StanceMoEError
-
-if TYPE_CHECKING:
-    from .predictor import Predictor
+from .resuming import posts_digest
+from .scorer import Predictions, Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -24,10 +21,10 @@ WINDOW_ROWS = 1024
 WINDOW_CHARACTERS = 20_000_000
 
 
-def target_in_force(predictor: "Predictor", target: str | None) -> str | None:
-    """The one target for all rows, if the user gave one and the model reads it."""
-    if target is not None and not predictor.needs_target:
-        predictor.tokenizer.prompt(target)  # refuses any but the one that the model was trained for
+def target_in_force(scorer: Scorer, target: str | None) -> str | None:
+    """The one target to pass with all rows, if the user gave one and the model is not fixed to it."""
+    if target is not None and scorer.question.needs_target is False:
+        scorer.check_target(target)  # refuses any but the one that the model was made for
         return None
     if target is not None and is_blank(target):
         raise StanceMoEError("--target is blank. Say what the stance is about.")
@@ -50,13 +47,12 @@ class Window:
 
     @cached_property
     def digest(self) -> str:
-        """Names all that the model sees of the window."""
-        return hashlib.sha256(repr((self.texts, self.targets)).encode()).hexdigest()[:32]
+        return posts_digest(self.texts, self.targets)
 
 
 @dataclass
-class Survey:
-    """What one walk over the input shows. It also meets any bad row before hours are spent."""
+class CorpusSummary:
+    """What one walk over the input shows."""
 
     columns: list[str]
     types: dict[str, Any]
@@ -67,13 +63,16 @@ class Survey:
 
 
 @dataclass
-class Request:
-    predictor: "Predictor"
+class Corpus:
+    """The rows that a scorer is to label."""
+
+    scorer: Scorer
     source: Source
     columns: Columns
     target: str | None
 
-    def survey(self) -> Survey:
+    def check(self) -> CorpusSummary:
+        """Walk over all rows, so that a bad one is met before hours are spent."""
         rows = skipped = longest_cell = 0
         digest = hashlib.sha256()
         with self._open() as (table, chosen):
@@ -86,36 +85,33 @@ class Request:
                 self._check_targets(table, window)
         for notice in table.notices:
             logger.warning(notice)
-        return Survey(table.columns, table.types, rows, skipped, longest_cell, digest.hexdigest())
+        return CorpusSummary(table.columns, table.types, rows, skipped, longest_cell, digest.hexdigest())
 
     def windows(self) -> Iterator[Window]:
         with self._open() as (table, chosen):
             yield from self._windows(table, chosen)
 
-    def result(self, window: Window) -> np.ndarray:
-        """A row for each of the window's posts: its probabilities, then the share of the folds that agree."""
-        if not window.texts:
-            return np.empty((0, len(self.predictor.labels) + 1))
-        predictions = self.predictor(window.texts, window.targets)
-        return np.column_stack([predictions.probabilities, predictions.agreement])
+    def predictions(self, window: Window) -> Predictions:
+        return self.scorer(window.texts, window.targets)
 
     def _check_targets(self, table: Table, window: Window) -> None:
-        tokenizer = self.predictor.tokenizer
         labelled = [row for row, reason in zip(window.rows, window.reasons, strict=True) if reason is None]
         for target, row in dict(zip(window.targets or [], labelled, strict=False)).items():
             try:
-                tokenizer.room(tokenizer.prompt(target), tokenizer.model_max_length)
+                self.scorer.check_target(target)
             except StanceMoEError as error:
                 raise StanceMoEError(f"{table.origin(row)}: {error}") from None
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Table, dict[str, int]]]:
-        trained_on = self.predictor.trained_on
-        roles = ["text", "target"] if self.predictor.needs_target and self.target is None else ["text"]
+        trained_on = self.scorer.trained_on
+        roles = ["text", "target"] if self.scorer.needs_target and self.target is None else ["text"]
         with open_table(self.source, self.columns.encoding, expected=self.columns.names + trained_on.names) as table:
             chosen = choose_columns(table, self.columns, roles, trained_on)
             if len(chosen) < len(roles):
                 raise missing_target(table.name)
+            if fixed := self.target or self.scorer.question.target:
+                require_target(table, fixed, self.columns)
             yield table, chosen
 
     def _windows(self, table: Table, chosen: dict[str, int]) -> Iterator[Window]:
@@ -134,5 +130,6 @@ class Request:
         cells = [{role: row.text(index) for role, index in chosen.items()} for row in rows]
         reasons = [skip_reason(row) for row in cells]
         kept = [row for row, reason in zip(cells, reasons, strict=True) if reason is None]
-        targets = [tidy(row.get("target", self.target or "")) for row in kept] if self.predictor.needs_target else None
+        reads_targets = self.scorer.needs_target or self.target
+        targets = [tidy(row.get("target", self.target or "")) for row in kept] if reads_targets else None
         return Window(rows, reasons, [row["text"] for row in kept], targets)
