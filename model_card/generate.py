@@ -54,7 +54,7 @@ def measure(folder: str) -> dict[str, Any]:
     config = {key: value for key, value in stored.items() if not key.endswith(("_ids", "_words", "_path"))}
     return {
         "config": config,
-        "target": predictor.tokenizer.question.target,
+        "target": predictor.question.target,
         "recipe": {key: value for key, value in record.settings["recipe"].items() if not key.endswith("_words")},
         "limits": {
             "flipped": [int(flipped.sum()), len(rows)],

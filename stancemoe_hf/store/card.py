@@ -29,7 +29,7 @@ LEARNED = """\
 It learned from one labelled sample, with that sample's topics, period, language and labelling choices. Check it on
   labelled posts of your own before you trust it elsewhere."""
 UNTRAINED = """\
-It has seen no labelled post, and the wording of its hypotheses moves its answers. Check it on labelled posts of your
+It has seen no labelled post, and the wording of the hypotheses moves its answers. Check it on labelled posts of your
   own before you trust it."""
 
 TEMPLATE = """\
@@ -86,6 +86,7 @@ against individuals: any single label may be wrong, and a post is not a person's
 
 def model_card(config: "StanceMoEConfig", max_length: int | None = None) -> str:
     summary, question = config.training_summary, Question(**config.question or {})
+    unlabelled = summary.get("zero_shot") or summary.get("calibrated") is False  # the second is such a model's student
     return TEMPLATE.format(
         metadata=_metadata(config),
         task=_task(config.labels, question),
@@ -95,7 +96,7 @@ def model_card(config: "StanceMoEConfig", max_length: int | None = None) -> str:
         needs=NEEDS,
         length=max_length or "the training length in",
         scores=_scores(summary),
-        basis=UNTRAINED if summary.get("zero_shot") else LEARNED,
+        basis=UNTRAINED if unlabelled else LEARNED,
         notes="".join(f"- {note}\n" for note in summary.get("notes", [])),
         terms=_terms(config),
     )
@@ -144,7 +145,7 @@ def _terms(config: "StanceMoEConfig") -> str:
     else:
         terms += " The encoder's training data may have terms of their own."
     if not config.training_summary.get("zero_shot"):
-        terms += " The labelled posts may add terms that only their owner knows."
+        terms += " The posts that it was trained on may add terms that only their owner knows."
     return f"{terms} The code in this folder is under the MIT licence."
 
 

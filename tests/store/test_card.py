@@ -58,6 +58,10 @@ def test_a_zero_shot_card_says_what_it_is(zero_shot_model):
     assert "It learned" not in text
 
 
+def test_the_student_of_a_zero_shot_model_claims_no_labels():
+    assert "has seen no labelled post" in card_of(training_summary={"calibrated": False})
+
+
 def test_a_card_that_we_pushed_is_renewed_but_not_the_owners_licence():
     first, second = card_of(encoder_license="mit"), card_of(encoder_license="apache-2.0", id2label={0: "Aye", 1: "Nay"})
     held = pushed(first)["README.md"]
