@@ -1,4 +1,4 @@
-"""Times `explain`, `shares` and `report` as whole commands, on small and large inputs.
+"""Times `explain` and `report` as whole commands, on small and large inputs.
 
     python benchmarks/answers.py MODEL
 
@@ -16,7 +16,7 @@ import numpy as np
 from processes import measure
 
 from stancemoe_hf import RunRecord
-from stancemoe_hf.data import write_table
+from stancemoe_hf.store.rows import save_rows
 
 COMMAND = Path(sys.executable).with_name("stancemoe")
 TIMES = 10
@@ -34,7 +34,7 @@ def enlarge(model: Path, record: RunRecord, folder: Path) -> Path:
             (folder / part.name).symlink_to(part.resolve())
     posts = record.data.posts.take(np.tile(np.arange(len(record.data.posts)), TIMES))
     posts.texts = [f"{text} {number}" for number, text in enumerate(posts.texts)]
-    replace(record.data, posts=posts, folds=np.tile(record.data.folds, TIMES)).save(folder / "run")
+    save_rows(replace(record.data, posts=posts, folds=np.tile(record.data.folds, TIMES)), folder / "run")
     for fold, result in enumerate(record.results):
         repeated = np.tile(result.validation_logits, (TIMES, 1))
         replace(result, validation_logits=repeated).save(folder / "run" / f"fold-{fold}.json")
@@ -43,15 +43,11 @@ def enlarge(model: Path, record: RunRecord, folder: Path) -> Path:
 
 def main(model: Path, scratch: Path) -> None:
     record = RunRecord.load(model)
-    posts, scores = record.out_of_fold.posts, record.out_of_fold.probabilities.round(6).tolist()
+    posts = record.out_of_fold.posts
     timed("--help", "--help")
     target = ["--target", posts.targets[0]] if posts.targets else []
     for count in (1, TIMES):
         timed(f"explain, {count} posts", "explain", model, *target, "--", *posts.texts[:count])
-    for count in (1000, 1_000_000):
-        header = ["week", *(f"score_{label}" for label in record.data.labels)]
-        write_table(scratch / "scores.csv", header, ([row % 52, *scores[row % len(scores)]] for row in range(count)))
-        timed(f"shares, {count:,} rows in 52 groups", "shares", model, scratch / "scores.csv", "--by", "week")
     for folder, size in ((model, len(posts)), (enlarge(model, record, scratch / "large"), TIMES * len(posts))):
         timed(f"report, {size:,} posts", "report", folder, "--output", scratch / "report.html")
 

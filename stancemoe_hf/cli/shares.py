@@ -1,38 +1,50 @@
 """Estimate the share of a corpus that holds each stance.
 
 Counting predicted labels is biased by the model's errors. This corrects for them, and gives 95% intervals.
+With a coded sheet from `stancemoe sample`, that holds for any classifier and any corpus.
 """
 
 import argparse
-import json
-import logging
-import textwrap
 
-from ..runtime.terminal import align
+from .estimating import add_estimate_options, estimate_options, interval, print_results, shown
+from .options import add_column_options
 
-logger = logging.getLogger(__name__)
+OWN = ("period", "differences", "assume_alike", "target", "plot")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the folder that training wrote")
-    parser.add_argument("predictions", metavar="PREDICTIONS", help="the file that `stancemoe predict` wrote with it")
-    parser.add_argument("--by", metavar="COLUMN", help="give the shares for each value of this column, such as a week")
-    parser.add_argument("--json", action="store_true", help="print one object for each label and group, from 0 to 1")
+    parser.add_argument("model", metavar="MODEL", nargs="?", help="the model's folder; optional with --checked")
+    parser.add_argument("predictions", metavar="PREDICTIONS", help="the file that `stancemoe predict` wrote")
+    parser.add_argument(
+        "--by", metavar="COLUMN", action="append", help="a share for each value; repeat it to cross them"
+    )
+    parser.add_argument("--period", choices=("day", "week", "month", "year"), help="bin a column of dates")
+    parser.add_argument("--differences", action="store_true", help="give the differences between the groups")
     parser.add_argument("--plot", metavar="FILE", help="also draw the shares in a .png, .svg or .pdf file")
-    parser.add_argument("--encoding", metavar="NAME", help="of a text file (default: UTF-8, UTF-16 or Windows-1252)")
+    add_estimate_options(parser, needs_checked=False)
+    parser.add_argument(
+        "--assume-alike", action="store_true", help="without --checked, take the corpus to be like the labelled posts"
+    )
+    add_column_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..tasks.shares import ASSUMPTION, shares
+    from ..tasks.shares import shares
 
-    rows = shares(args.model, args.predictions, args.by, plot=args.plot, encoding=args.encoding)
-    if args.json:
-        print(json.dumps(rows, indent=2))
-        logger.info(ASSUMPTION)
-        return
-    lines = [[*([args.by] if args.by else []), "label", "of posts", "share", "95% interval", "counted"]]
-    for row in rows:
-        group = [row["group"] or "(blank)"] if args.by else []
-        figures = [f"{row['share']:.1%}", f"{row['low']:.1%} to {row['high']:.1%}", f"{row['counted']:.1%}"]
-        lines.append([*group, row["label"], f"{row['posts']:,}", *figures])
-    print(f"{align(lines)}\n\n{textwrap.fill(ASSUMPTION, 100)}")
+    own = {name: getattr(args, name) for name in OWN}
+    rows = shares(args.model, args.predictions, args.by, **own, **estimate_options(args))
+    grouped = "group" in rows[0]
+    heading = [" / ".join(args.by or [args.period])] if grouped else []
+    if args.differences:
+        lines = [[*heading, "minus", "label", "difference", "95% interval"]]
+        for row in rows:
+            names = [row["group"] or "(blank)", row["versus"] or "(blank)", row["label"]]
+            lines.append([*names, shown(row["difference"], "+.1%"), interval(row, "+.1%")])
+    else:
+        counts = {"posts": "of posts", "checked": "checked"} if args.checked else {"posts": "of posts"}
+        lines = [[*heading, "label", *counts.values(), "share", "95% interval", "counted"]]
+        for row in rows:
+            figures = [shown(row["share"], ".1%"), interval(row, ".1%"), shown(row["counted"], ".1%")]
+            group = [row["group"] or "(blank)"] if grouped else []
+            lines.append([*group, row["label"], *(f"{row[name]:,}" for name in counts), *figures])
+    print_results(rows, lines, args.json)

@@ -1,162 +1,180 @@
-"""The share of a labelled corpus that holds each stance, overall or by group."""
+"""The share of a corpus that holds each stance, overall or by group, and the differences between groups."""
 
 import logging
-import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..data import Row, Source, Table, check_output, find_column, open_table
-from ..data.posts import tidy
-from ..data.writing import in_batches
+from ..data import USUAL_COLUMNS, Columns, Source
 from ..model.errors import StanceMoEError
-from ..stats.prevalence import Correction, soften
-from ..store.run_record import RunRecord
+from ..stats import prediction_powered
+from ..stats.prediction_powered import MIN_CHECKED, Interval, correlation, difference
+from .estimation.checked import CheckedCorpus, read_checked
+from .estimation.export import write_export
+from .estimation.inputs import Inputs, Reading
+from .estimation.results import Results, destination, figure, listed
+from .estimation.unchecked import read_unchecked
+from .estimation.variables import PERIODS, Group, Variable, as_periods, crossed, groups_of
 
 logger = logging.getLogger(__name__)
 
-ASSUMPTION = (
-    "These shares assume that each stance is expressed in the corpus, and in each group, as it is in the labelled "
-    "posts, so that only the balance differs. The 95% intervals count sampling and the uncertainty of the correction, "
-    "not a change of topic, period or language."
-)
-BATCH_ROWS = 4096
-MAX_CELLS = 1_000_000  # groups × labels², which the correction holds in memory
-MIN_TARGET_POSTS = 5  # of each label, for a target to get a correction of its own
+MAX_CELLS = 1_000_000  # groups × labels², which a correction holds in memory
+MAX_COMPARED_GROUPS = 60
 MAX_PLOTTED_LABELS = 20
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def shares(
-    model: str | Path,
+    model: str | Path | None,
     predictions: Source,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     *,
+    checked: Source | Sequence[Source] | None = None,
+    period: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    differences: bool = False,
+    subset: bool = False,
+    assume_alike: bool = False,
+    target: str | None = None,
+    output: str | Path | None = None,
     plot: str | Path | None = None,
+    export: str | Path | None = None,
+    overwrite: bool = False,
+    columns: Columns = USUAL_COLUMNS,
     encoding: str | None = None,
-) -> list[dict[str, Any]]:
+) -> Results:
     """Each label's `share` of a corpus, corrected for the model's errors, with a 95% interval from `low` to `high`.
 
     Each row also has `label`, `counted` (the share that counting labels gives), `posts` and, with `by`, `group`.
+    The three figures are None where they cannot be given. docs/estimates.md explains the options.
 
     Args:
-        model: the folder that training wrote.
-        predictions: what `predict` wrote with that model.
-        by: a column that divides the corpus, such as a week.
-        plot: a .png, .svg or .pdf file to draw the shares in.
+        model: the folder of the model that made the predictions. With `checked` it may be None.
+        predictions: what `predict` wrote or, with no model, any classifier's score_<label> or predicted_label columns.
+        by: columns that divide the corpus.
+        checked: coded sheets from `sample`. Without them the corpus must be like the model's labelled posts.
+        period: day, week, month or year, to bin a column of dates.
+        weight, cluster: columns that weigh the posts, and that mark those which belong together.
+        differences: give the `difference` between each `group` and each earlier one, `versus`, in place of the shares.
+        subset: the predictions are meant to hold only some of the corpus's rows.
+        assume_alike: take the corpus to be like the labelled posts, without a test.
+        target: the one target of all rows, for a model that has several.
+        output, plot, export: files for the results, a figure of the shares, and the data for other programs.
     """
-    record = RunRecord.load(model)
-    labels = record.data.labels
-    correction, of_target = _corrections(record)
-    if plot is not None:
-        check_output(plot := Path(plot).expanduser(), suffixes=PLOT_SUFFIXES)
-        if len(labels) > MAX_PLOTTED_LABELS:
-            raise StanceMoEError(f"A plot shows at most {MAX_PLOTTED_LABELS} labels. Leave out --plot.")
-    expected = ["predicted_label", f"score_{labels[0]}", *filter(None, [by])]
-    with open_table(predictions, encoding, expected=expected) as table:
-        totals = _totals(table, labels, by)
-    groups = sorted(totals, key=_natural_order)
-    sums, counted = np.stack([totals[group] for group in groups], 1)
-    posts = counted.sum(1)
-    means = sums / posts[:, None]
-    estimate = correction(means, posts)
-    for row, group in enumerate(groups):
-        if own := of_target.get(tidy(group).casefold()):
-            for values, better in zip(estimate, own(means[[row]], posts[[row]]), strict=True):
-                values[row] = better[0]
-    if misfits := [group for group, misfit in zip(groups, estimate.misfit, strict=True) if misfit]:
-        where = f"{len(misfits):,} group(s), the first {misfits[0][:60]!r}," if by else "this corpus"
-        logger.warning(
-            f"The scores of {where} fit no mix of the labelled stances, so do not trust those shares. "
-            "Check that this model made the predictions, and label some posts from the corpus."
-        )
-    columns = {"share": estimate.share, "low": estimate.low, "high": estimate.high, "counted": counted / posts[:, None]}
-    rows = [
-        ({"group": group} if by else {})
-        | {"label": label}
-        | {name: float(values[row, column]) for name, values in columns.items()}
-        | {"posts": int(posts[row])}
-        for row, group in enumerate(groups)
-        for column, label in enumerate(labels)
-    ]
-    if plot is not None:
-        from .report.charts import save_shares
+    by, sheets = [name for name in listed(by) if name], listed(checked)
+    if period is not None and period not in PERIODS:
+        raise StanceMoEError(f"--period is {period!r}. Give one of {', '.join(PERIODS)}.")
+    if differences and not (by or period):
+        raise StanceMoEError("--differences compares groups. Name their column with --by.")
+    if export is not None and not sheets:
+        raise StanceMoEError("--export writes a checked sample with its corpus. Give the sheet with --checked.")
+    sources = [predictions, *sheets]
+    table_file, export_file = (destination(name, sources, overwrite) for name in (output, export))
+    plot_file = destination(plot, sources, overwrite, PLOT_SUFFIXES)
+    columns = replace(columns, encoding=encoding or columns.encoding)
+    inputs = Inputs(model, predictions, by, "--by", weight, cluster, subset, columns, find_dates=bool(period))
 
-        save_shares(Path(plot), labels, groups, estimate, by)
-    return rows
-
-
-def _corrections(record: RunRecord) -> tuple[Correction, dict[str, Correction]]:
-    """One from all labelled posts, and one for each target that has enough, since errors differ much by target."""
-    # Test rows join the out-of-fold ones: they narrow the intervals, and were scored just as the corpus was.
-    parts = [part for part in (record.out_of_fold, record.test) if part is not None]
-    gold = np.concatenate([part.gold for part in parts])
-    sizes = np.bincount(gold, minlength=len(record.data.labels))
-    if sizes.min() < 2:
+    source = read_checked(inputs, sheets) if sheets else read_unchecked(inputs, target)
+    reading, labels = source.reading, source.labels
+    variables, dates = _with_period(reading, period)
+    groups = groups_of(variables, len(reading.weights), max(1, MAX_CELLS // len(labels) ** 2))
+    if differences and not 2 <= len(groups) <= MAX_COMPARED_GROUPS:
         raise StanceMoEError(
-            f"The model's errors on {record.data.labels[sizes.argmin()]!r} are unknown: it was judged on "
-            f"{sizes.min()} such post(s). Train again with more of them."
+            f"--differences compares 2 to {MAX_COMPARED_GROUPS} groups, and --by makes {len(groups):,}. Choose another."
         )
-    scores, by_target = np.concatenate([part.probabilities for part in parts]), defaultdict(list)
-    for row, target in enumerate(target for part in parts for target in part.posts.targets or []):
-        by_target[target.casefold()].append(row)
-    return Correction(gold, scores), {
-        target: Correction(gold[rows], scores[rows])
-        for target, rows in by_target.items()
-        if np.bincount(gold[rows], minlength=len(sizes)).min() >= MIN_TARGET_POSTS
-    }
+    if plot_file and len(labels) > MAX_PLOTTED_LABELS:
+        raise StanceMoEError(f"A plot shows at most {MAX_PLOTTED_LABELS} labels. Leave out --plot.")
 
-
-def _totals(table: Table, labels: list[str], by: str | None) -> dict[str, NDArray]:
-    """For each group, the sum of its softened scores over its count of each label."""
-    column = None if by is None else find_column(table, by, "--by")
-    totals: dict[str, NDArray] = defaultdict(lambda: np.zeros((2, len(labels))))
-    for batch in in_batches(_scored_rows(table, labels), BATCH_ROWS):
-        scores = np.array([values for _, values in batch])
-        parts = np.stack([soften(scores), np.eye(len(labels))[scores.argmax(1)]], 1)
-        for (row, _), part in zip(batch, parts, strict=True):
-            totals["" if column is None else row.text(column).strip()] += part
-        if len(totals) > (most := max(1, MAX_CELLS // len(labels) ** 2)):
-            raise StanceMoEError(f"{table.name} has more than {most:,} groups. Give --by a coarser column.")
-    if not totals:
-        raise StanceMoEError(f"{table.name} has no row with scores. Give the file that `stancemoe predict` wrote.")
-    return totals
-
-
-def _scored_rows(table: Table, labels: list[str]) -> Iterator[tuple[Row, list[float]]]:
-    names = [f"score_{label}" for label in labels]
-    try:
-        # The exact name comes first, since labels may differ only in what a loose match ignores.
-        columns = [table.columns.index(name) if name in table.columns else find_column(table, name) for name in names]
-    except StanceMoEError as error:
-        raise StanceMoEError(f"{error}\nGive the file that `stancemoe predict` wrote with this model.") from None
-    blanks = 0
-    for row in table:
-        cells = [row.text(column).strip() for column in columns]
-        if not any(cells):
-            blanks += 1
-            continue
-        try:
-            scores = [float(cell.replace(",", ".")) for cell in cells]  # a spreadsheet may save decimal commas
-        except ValueError:
-            scores = [np.nan]
-        if not (abs(sum(scores) - 1) < 1e-3 and min(scores) >= 0):
-            raise StanceMoEError(
-                f"The scores in {table.origin(row)} are not numbers that sum to 1: {', '.join(cells)[:80]!r}.\n"
-                "Give the file that `stancemoe predict` wrote with this model, with its scores unrounded."
+    fits, extra = [], [{} for _ in groups]
+    if isinstance(source, CheckedCorpus):
+        source.check_random(crossed(variables, len(reading.weights)))
+        fits = prediction_powered.shares(source.corpus, [group.rows for group in groups], beyond_corpus=differences)
+        figures = np.array([fit.interval for fit in fits])
+        extra = [{"checked": int((~np.isnan(source.corpus.answers[group.rows, 0])).sum())} for group in groups]
+        if lacking := int(np.isnan(figures[:, 0, 0]).sum()):
+            logger.warning(
+                f"{lacking:,} group(s) get no estimate, which takes {MIN_CHECKED} checked "
+                f"{'clusters' if cluster else 'posts'}. Use coarser groups, or draw more with `stancemoe sample --by`."
             )
-        yield row, scores
-    for notice in table.notices:
-        logger.warning(notice)
-    if blanks:
-        logger.warning(f"Left out {blanks:,} row(s) that have no prediction.")
+        about = "treat the corpus as a sample of such posts" if differences or cluster else "are for this corpus"
+        methods = f"{source.describe(inputs)} The 95% intervals {about}, and have a small-sample correction."
+        if export_file:
+            write_export(export_file, source, variables)
+    else:
+        figures, methods = source.shares(groups, assume_alike), source.describe()
+        if np.isnan(figures).all():
+            methods = "Only the shares of predicted labels are given. They are not corrected for the model's errors."
+
+    if differences:
+        rows = _difference_rows(labels, groups, [Interval(*own) for own in figures], fits)
+        methods += " Differences have Newcombe's intervals, with no correction for multiple comparisons."
+    else:
+        rows = []
+        for group, own, more in zip(groups, figures, extra, strict=True):
+            rows += _share_rows(reading, labels, variables, group, Interval(*own), more)
+    results = Results(rows, methods)
+    if table_file:
+        results.save(table_file)
+    if plot_file and np.isnan(figures).all():
+        logger.warning(f"There are no corrected shares to draw, so {plot_file} is not written.")
+    elif plot_file:
+        from .estimation.plot import save_plot
+
+        save_plot(plot_file, labels, [variable.name for variable in variables], groups, figures, dates)
+    return results
 
 
-def _natural_order(group: str) -> list[Any]:
-    """Week 2 comes before week 10."""
-    parts = re.split(r"([0-9]{1,18})", group)
-    return [int(part) if index % 2 else part.casefold() for index, part in enumerate(parts)]
+def _with_period(reading: Reading, period: str | None) -> tuple[list[Variable], tuple[int, str] | None]:
+    """The variables with their dates binned, and where those stand. A file's only dates need not be named."""
+    variables = list(reading.variables)
+    if period is None:
+        return variables, None
+    for place, variable in enumerate(variables):
+        if (binned := as_periods(variable, period)) is not None:
+            return [*variables[:place], binned, *variables[place + 1 :]], (place, period)
+    found = [binned for variable in reading.dates if (binned := as_periods(variable, period)) is not None]
+    if len(found) != 1:
+        raise StanceMoEError(
+            "--period needs one column of dates. Name it with --by, and write all in one form, such as 2024-08-02."
+        )
+    return [*variables, found[0]], (len(variables), period)
+
+
+def _share_rows(
+    reading: Reading, labels: list[str], variables: list[Variable], group: Group, found: Interval, more: dict[str, int]
+) -> list[dict[str, Any]]:
+    weights = reading.weights[group.rows]
+    counted = np.bincount(reading.predictions.predicted[group.rows], weights, len(labels)) / (weights.sum() or np.nan)
+    named = {"group": group.name} if variables else {}
+    if len(variables) > 1:
+        named |= {f"group_{variable.name}": value for variable, value in zip(variables, group.values, strict=True)}
+    figures = {"share": found.estimate, "low": found.low, "high": found.high, "counted": counted}
+    return [
+        {
+            **named,
+            "label": label,
+            **{x: figure(own[place]) for x, own in figures.items()},
+            "posts": len(weights),
+            **more,
+        }
+        for place, label in enumerate(labels)
+    ]
+
+
+def _difference_rows(
+    labels: list[str], groups: list[Group], found: list[Interval], fits: list[prediction_powered.Coefficient]
+) -> list[dict[str, Any]]:
+    rows = []
+    for earlier, later in combinations(range(len(groups)), 2):
+        gap = difference(found[later], found[earlier], correlation(fits[later], fits[earlier]) if fits else 0)
+        rows += [
+            {"group": groups[later].name, "versus": groups[earlier].name, "label": label}
+            | {name: figure(own[place]) for name, own in zip(("difference", "low", "high"), gap, strict=True)}
+            for place, label in enumerate(labels)
+        ]
+    return rows

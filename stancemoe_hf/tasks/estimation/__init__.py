@@ -1,0 +1,1 @@
+"""What `sample`, `shares` and `regress` share: sheets, predictions, groups and results."""
