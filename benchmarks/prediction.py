@@ -1,11 +1,13 @@
 """Times every way of predicting, beside the best that a user could get elsewhere.
 
     python benchmarks/prediction.py DATA --model my-model --model my-small-model --sizes 1 100 100000
+    python benchmarks/prediction.py DATA --model my-small-model --sizes 3000 --files-only --peer-folder peer
 
 Each contender runs in a process of its own, on DATA's posts made distinct. `command` and the int8 peer's `file` are
 timed from the start of the process, file to file; the rest are warm. A size that would take longer than --limit
 seconds is skipped. "Peak" is the share of this machine's matrix-multiply rate, in that precision, that goes into the
 encoder's own matrices for real tokens. On a GPU, the stock pipeline in bf16 with sorted batches replaces the int8 peer.
+--files-only times just the two commands, at every size.
 """
 
 import argparse
@@ -29,9 +31,10 @@ from transformers import AutoConfig, AutoTokenizer, pipeline
 from stancemoe_hf import Predictor
 from stancemoe_hf.data import read_posts, write_table
 from stancemoe_hf.runtime.devices import packs_bf16, process_state, uses_cpu
+from stancemoe_hf.runtime.machine import reuse_freed_memory
 from stancemoe_hf.runtime.precision import round_matrices, use_direct_products
 from stancemoe_hf.runtime.terminal import align
-from stancemoe_hf.scoring.onnx_graph import Graph
+from stancemoe_hf.scoring.onnx_graph import Graph, usable_check
 from stancemoe_hf.scoring.torch_model import run_model
 
 Run = Callable[[list[str], list[str] | None], object]
@@ -71,19 +74,21 @@ def load(interface: str, model: str) -> tuple[Run, str]:
             [{"text": a, "text_pair": b} for a, b in zip(x, targets, strict=True)] if targets else x
         ), "fp32"
     predictor = Predictor(model)
+    scorer: Any = predictor.scorer
     if interface == "export":
-        pad = predictor.tokenizer.pad_token_id
-        return lambda texts, targets: predictor.graph.rounded(predictor.tokenizer(texts, targets), pad), "int8"
+        return lambda *posts: scorer.rounded(scorer.tokenizer(*posts), scorer.tokenizer.pad_token_id), "int8"
     if interface == "apart":
-        bf16 = predictor.precision == "bf16"
-        folds = list(compress(predictor.model.folds, predictor.model.config.fold_weights))
-        for fold in folds:
-            fold.tokenizer = predictor.tokenizer
-        return lambda *x: [run_model(fold, fold.tokenizer(*x), bf16) for fold in folds], predictor.precision
+        scorer = Predictor(model, precision=predictor.precision).scorer  # a named precision merges no folds
+        folds, bf16 = (
+            list(compress(scorer.network.folds, scorer.network.config.fold_weights)),
+            scorer.precision == "bf16",
+        )
+        return lambda *x: [run_model(fold, scorer.tokenizer(*x), bf16) for fold in folds], scorer.precision
     return predictor, predictor.precision
 
 
 def time_warm(interface: str, model: str, args: argparse.Namespace, with_targets: bool) -> dict[str, Any]:
+    reuse_freed_memory()  # as the command does, and for every contender
     run, precision = load(interface, model)
     rates: dict[int, float] = {}
     for size in args.sizes:
@@ -110,6 +115,7 @@ def time_files(
         columns = {"text": texts} | ({"target": targets} if targets else {})
         write_table(scratch / "in.csv", list(columns), zip(*columns.values(), strict=True))
         _, seconds, memory = measure([*command, scratch / "in.csv", *output_flag, scratch / "out.csv"])
+        (scratch / "out.csv").unlink()
         rates[size] = int(size) / seconds
     return warm | {"rates": rates, "memory": memory}
 
@@ -145,6 +151,25 @@ def table(results: dict[str, dict[str, Any]], sizes: list[int], peaks: dict[str,
     return align(rows)
 
 
+def compare_files(args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, sizes = Path(folder), {"rates": args.sizes}
+        peers.export(args.peer, exported := args.peer_folder or scratch / "peer")
+        results = {
+            "peer: int8 ONNX": time_files([sys.executable, peers.__file__, exported], [], sizes, args.data, scratch)
+        }
+        for model in args.model:
+            command = [COMMAND, "predict", model]
+            flags = [] if AutoTokenizer.from_pretrained(model).question.needs_target else ["--no-target-column"]
+            results[Path(model).name] = time_files(command, [*flags, "--output"], sizes, args.data, scratch)
+    peer = results["peer: int8 ONNX"]["rates"]
+    rows = [
+        [name, *(f"{rate:.1f} ({rate / peer[size]:.2f}x)" for size, rate in x["rates"].items()), f"{x['memory']:.0f}"]
+        for name, x in results.items()
+    ]
+    print(align([["posts a second", *(f"{size:,}" for size in args.sizes), "MB"], *rows]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
@@ -154,10 +179,15 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=1200)
     parser.add_argument("--peer", default="google-bert/bert-base-uncased")
     parser.add_argument("--peer-folder", type=Path, help="keeps the peer's int8 export for the next run")
+    parser.add_argument("--files-only", action="store_true")
     parser.add_argument("--only", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.only:
         print(json.dumps(time_warm(*args.only[:2], args, args.only[2] == "True")))
+        return
+
+    if args.files_only:
+        compare_files(args)
         return
 
     def warm(interface: str, model: Any, with_targets: bool = False) -> dict[str, Any]:
@@ -194,19 +224,26 @@ def main() -> None:
                 Path(model).name,
             )
             folds = sum(weight > 0 for weight in getattr(config, "fold_weights", [1]))
-            targeted = bool(tokenizer.init_kwargs.get("needs_target"))
+            targeted = bool(tokenizer.question.needs_target)
             shape = (config.text_config, tokenizer, (texts, targets if targeted else None), folds)
-            work = operations(*shape, config.frozen_layers)
+            passes = config.hypothesis_count  # a little over, as each pass holds only one of the hypotheses
+            work = passes * operations(*shape, config.frozen_layers)
             if "pipeline" in args.interfaces:
                 add(f"{name}: pipeline", warm("pipeline", model, targeted), work)
             add(f"{name}: Python", result := warm("python", model, targeted), work)
             if "command" in args.interfaces:
                 command = [COMMAND, "predict", model]
-                add(f"{name}: command", time_files(command, ["--output"], result, args.data, scratch), work)
-            if "export" in args.interfaces and result["precision"] == "int8":
+                add(
+                    f"{name}: command",
+                    time_files(
+                        command, [*["--no-target-column"] * (not targeted), "--output"], result, args.data, scratch
+                    ),
+                    work,
+                )
+            if "export" in args.interfaces and uses_cpu() and usable_check(model):
                 add(f"{name}: export", warm("export", model, targeted), work)
             if "apart" in args.interfaces and config.frozen_layers and folds > 1:
-                add(f"{name}: folds apart", warm("apart", model, targeted), operations(*shape))
+                add(f"{name}: folds apart", warm("apart", model, targeted), passes * operations(*shape))
     print(table(results, args.sizes, peaks))
 
 
