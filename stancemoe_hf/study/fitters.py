@@ -16,6 +16,8 @@ from ..fitting.folds import FoldFitter, encode
 from ..fitting.recipe import Recipe
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
+from ..runtime.devices import has_fast_bf16, process_state
+from ..runtime.processes import announce
 from ..runtime.progress import Progress
 from ..store.run_record import FoldResult
 from .classical import fit_classical
@@ -74,6 +76,7 @@ class Fitters:
     @cached_property
     def _model(self) -> StanceMoEForSequenceClassification:
         assert self.tokenizer is not None
+        announce("bf16" if has_fast_bf16(process_state().device) else "fp32")
         return build_model(self.recipe, self.data.labels, self.tokenizer)
 
     @cached_property

@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-from ...model.modeling_stancemoe import StanceMoEForSequenceClassification
-from ...runtime.devices import process_state
+from ...runtime.processes import announce
 from ...runtime.progress import progress_bar
-from ...scoring.torch_model import batches_on
+from ...scoring.torch_model import batches_on, load_network
 from ...store.compact_record import CompactRecord
 from ...store.run_record import RunRecord
 from ..explain import explain_post
@@ -27,10 +26,9 @@ class Inspection:
     """Row numbers are those of `record.held_out`."""
 
     def __init__(self, model: str | Path, record: RunRecord | CompactRecord) -> None:
-        self.model = StanceMoEForSequenceClassification.from_pretrained(model, dtype=torch.float32)
-        self.networks = getattr(self.model.to(process_state().device), "folds", [self.model])
-        for network in self.networks:
-            network.tokenizer = self.model.tokenizer
+        announce("fp32")
+        self.model = load_network(model)
+        self.networks = getattr(self.model, "folds", [self.model])
         self.labels, self.scored = record.data.labels, record.held_out
         self.texts = self.scored.posts.texts
         self.targets: Sequence[str | None] = self.scored.posts.targets or [None] * len(self.texts)
