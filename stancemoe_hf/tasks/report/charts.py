@@ -3,20 +3,16 @@
 import base64
 import io
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...runtime.files import staged
 from ...stats.metrics import reliability
-from ...stats.prevalence import Estimate
 from ...store.run_record import FoldResult, Scored
 
 CURVES = {"loss": "Training loss", "eval_loss": "Validation loss", "eval_f1": "Validation macro-F1"}
-MAX_TICKS = 20
 
 
 def learning_curve(points: Sequence[dict[str, float]]) -> str:
@@ -57,36 +53,9 @@ def reliability_plot(splits: dict[str, Scored]) -> str:
     return _embedded(figure)
 
 
-def save_shares(path: Path, labels: list[str], groups: list[str], estimate: Estimate, by: str | None) -> None:
-    figure, axes = _figure(by or "", "Corrected share, with its 95% interval", (8, 4.5))
-    bars = np.array([estimate.share - estimate.low, estimate.high - estimate.share])
-    places, names = np.arange(len(groups)), [group[:30] or "(blank)" for group in groups]
-    if by is None:
-        places, names = np.arange(len(labels)), labels
-        axes.bar(places, estimate.share[0], yerr=bars[:, 0], capsize=4)
-    else:
-        marks = []
-        for column in range(len(labels)):
-            if len(groups) > MAX_TICKS:
-                marks += axes.plot(places, estimate.share[:, column], linewidth=1)
-                axes.fill_between(places, estimate.low[:, column], estimate.high[:, column], alpha=0.2)
-            else:
-                beside = places + 0.4 * ((column + 0.5) / len(labels) - 0.5)
-                marks.append(axes.errorbar(beside, estimate.share[:, column], bars[..., column], fmt="o"))
-        for text in figure.legend(marks, labels, loc="outside right upper", frameon=False).get_texts():
-            text.set_parse_math(False)  # "$5 or $10" is a label, not a formula
-    step = -(-len(places) // MAX_TICKS)
-    axes.set_xticks(places[::step], names[::step], rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
-    axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    with staged(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200)
-
-
-def _figure(across: str, up: str, size: tuple[float, float] = (3.6, 2.8)) -> tuple[Figure, Any]:
-    figure = Figure(size, layout="constrained")
-    axes = figure.add_subplot(ylabel=up)
-    axes.set_xlabel(across, parse_math=False)
+def _figure(across: str, up: str) -> tuple[Figure, Axes]:
+    figure = Figure((3.6, 2.8), layout="constrained")
+    axes = figure.add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
 

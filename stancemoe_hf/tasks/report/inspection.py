@@ -94,5 +94,6 @@ class Inspection:
 
     def _batches(self, rows: NDArray) -> Iterator[tuple[NDArray, dict[str, torch.Tensor]]]:
         tokenizer = self.model.tokenizer
+        assert tokenizer is not None
         encoded = tokenizer([self.texts[row] for row in rows], [self.targets[row] for row in rows])
         return batches_on(self.model.device, encoded, tokenizer.pad_token_id)
