@@ -24,8 +24,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trai
 from stancemoe_hf import Columns, train
 from stancemoe_hf.data.labelled import LabelledData
 from stancemoe_hf.data.splits import read_data
-from stancemoe_hf.fitting.folds import FoldFitter, build_model, encode
-from stancemoe_hf.fitting.preflight import make_tokenizer
+from stancemoe_hf.fitting.building import build_model, make_tokenizer
+from stancemoe_hf.fitting.folds import FoldFitter, encode
 from stancemoe_hf.fitting.recipe import Recipe, load_recipe
 from stancemoe_hf.runtime.devices import has_fast_bf16, process_state, uses_cpu
 from stancemoe_hf.stats.metrics import macro_f1

@@ -27,6 +27,7 @@ from stancemoe_hf.fitting.hypotheses import SIDE, label_hypotheses
 from stancemoe_hf.fitting.probe import Probe
 from stancemoe_hf.fitting.recipe import Recipe, load_recipe
 from stancemoe_hf.runtime.files import write_array
+from stancemoe_hf.runtime.machine import reuse_freed_memory
 from stancemoe_hf.runtime.quantization import quantize
 from stancemoe_hf.stats.metrics import score
 from stancemoe_hf.store.run_record import FoldResult, RunRecord
@@ -85,6 +86,7 @@ def main() -> None:
     parser.add_argument("--pool-rows", type=int, default=400)
     parser.add_argument("--sizes", type=int, nargs="+", default=[16, 50, 150])
     args = parser.parse_args()
+    reuse_freed_memory()
     recipe = replace(load_recipe(args.recipe), frozen_share=1.0, min_trained_layers=0)
     test = sample(args.test, args.rows)
     labels = sorted(set(test.labels))

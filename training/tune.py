@@ -26,7 +26,7 @@ from stancemoe_hf.data.splits import assign_folds
 from stancemoe_hf.fitting.building import build_model, make_tokenizer
 from stancemoe_hf.fitting.folds import FoldFitter, encode
 from stancemoe_hf.fitting.recipe import load_recipe
-from stancemoe_hf.runtime.devices import reuse_freed_memory
+from stancemoe_hf.runtime.machine import reuse_freed_memory
 from stancemoe_hf.stats import metrics
 
 ENCODING = (

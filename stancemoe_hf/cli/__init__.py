@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser().parse_args(argv)
+        _use_this_machine()
         with _notices_on_stderr():
             args.run(args)
         sys.stdout.flush()
@@ -55,6 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"stancemoe: {message}", file=sys.stderr)
         return 1
     return 0
+
+
+def _use_this_machine() -> None:
+    """These settings last as long as the process, so the library leaves them to the command."""
+    from ..runtime.machine import claim_cores, reuse_freed_memory
+
+    claim_cores()
+    reuse_freed_memory()
 
 
 def _quiet_libraries() -> None:

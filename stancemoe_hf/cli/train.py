@@ -44,6 +44,7 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     from ..runtime.devices import process_state
+    from ..stats.coders import describe_agreement
     from ..tasks.train import train
 
     record = train(args.data, args.output, **training_options(args))
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
     if not process_state().is_main_process:
         return
     print(f"Out of fold\n\n{describe(scores['out_of_fold'])}\n")
+    if coders := scores["out_of_fold"].get("coders"):
+        print(describe_agreement(coders), "\n")
     rows = {"this model": scores["out_of_fold"], **record.baselines}
     print(
         align([["On the same rows", "macro-F1"], *([name, f"{100 * x['f1']:.1f}"] for name, x in rows.items())]), "\n"

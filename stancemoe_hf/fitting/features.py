@@ -81,8 +81,6 @@ class Tokenised:
 class Features(Tokenised):
     """Posts with their trunk states. Models that share a tokenizer and a trunk can share one of these."""
 
-    shared = False
-
     def __init__(
         self,
         model: StanceMoEForSequenceClassification,

@@ -19,7 +19,6 @@ from ..runtime.devices import has_fast_bf16, on_main
 from ..runtime.progress import Progress, progress_bar
 from ..stats.metrics import macro_f1
 from ..store.run_record import FoldResult, RunRecord
-from .building import build_model as build_model
 from .features import Features, Tokenised
 from .probe import Probe
 from .recipe import Recipe

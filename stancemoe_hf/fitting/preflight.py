@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+import timeit
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from ..data import Posts
 from ..data.labelled import LabelledData
 from ..data.splits import post_keys
 from ..model.errors import StanceMoEError
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..model.trunk import trunk_depth
-from ..runtime.devices import uses_cpu
-from .building import make_tokenizer as make_tokenizer
+from ..runtime.devices import has_fast_bf16, uses_cpu
+from ..runtime.processes import announce
+from ..scoring.pace import FASTER_ROUTE_SECONDS, LONG_RUN_SECONDS, duration
 from .building import skeleton
 from .features import MEMORY_BOUND
 from .recipe import Recipe
@@ -27,6 +30,7 @@ logger = logging.getLogger(__name__)
 # English takes about 0.25 tokens a letter in an English vocabulary; other languages take 0.4 and more.
 FOREIGN_TOKENS_PER_LETTER = 0.37
 MULTILINGUAL_VOCABULARY = 200_000
+MATRIX_SHARE = 0.75  # of a layer's time on a CPU
 MEMORY_PER_WEIGHT = 16  # bytes, at the peak of the default recipe on long posts
 
 
@@ -63,12 +67,7 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
     head = 4 * hidden * (5 * hidden + 2304)
     needed = (whole - own) * (folds == data.fold_count) + folds * (own + head)
     for posts in filter(None, (data.posts, data.test)):
-        states = (
-            4
-            * hidden
-            * len(tokenizer.question.hypotheses)
-            * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
-        )
+        states = 4 * hidden * _tokens(tokenizer, posts)
         needed += states if depth and states > MEMORY_BOUND else 0
     free = shutil.disk_usage(output).free
     logger.info("Disk needed: about %.2f GB (%.1f GB free)", needed / 1e9, free / 1e9)
@@ -77,6 +76,37 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
             f"The run needs about {needed / 1e9:.2f} GB and the disk of {output} has {free / 1e9:.2f} GB free. "
             "Make room and run the same command again."
         )
+
+
+def announce_training(
+    model: StanceMoEForSequenceClassification, recipe: Recipe, data: LabelledData, folds: int
+) -> None:
+    """Say where the `folds` that are left will train and, on a CPU, about how long that will take."""
+    bf16 = has_fast_bf16(model.device)
+    announce("bf16" if bf16 else "fp32")
+    if model.device.type != "cpu":
+        return
+    layers, frozen = model.config.text_config.num_hidden_layers, model.config.frozen_layers
+    epochs = recipe.epochs_for(len(data.split(0)[0]))
+    # How many layers a token goes through in all. A step of training costs three passes, and one of validation one.
+    training = layers + (layers - frozen) * folds * epochs * (3 - 2 / data.fold_count)
+    tokens = training * _tokens(model.tokenizer, data.posts)
+    if data.test is not None:
+        tokens += (frozen + (layers - frozen) * folds) * _tokens(model.tokenizer, data.test)
+    if (seconds := tokens * _seconds_a_token(model.config.text_config.hidden_size, bf16)) > LONG_RUN_SECONDS:
+        faster = " --recipe fast takes a fraction of that, at lower scores." * (seconds > FASTER_ROUTE_SECONDS / 2)
+        logger.info(f"Training will take about {duration(seconds)}.{faster * (recipe.name != 'fast')}")
+
+
+def _tokens(tokenizer: StanceMoETokenizer, posts: Posts) -> int:
+    """All that the encoder reads of them."""
+    return len(tokenizer.question.hypotheses) * sum(map(len, tokenizer(posts.texts, posts.targets)["input_ids"]))
+
+
+def _seconds_a_token(hidden: int, bf16: bool) -> float:
+    """In one layer, whose matrices are twelve squares of its width."""
+    square = torch.ones(hidden, hidden, dtype=torch.bfloat16 if bf16 else torch.float32)
+    return 12 * min(timeit.repeat(lambda: square @ square, number=1, repeat=5)) / hidden / MATRIX_SHARE
 
 
 def report_memory(recipe: Recipe) -> None:

@@ -1,5 +1,6 @@
 """From files of labelled posts to a model folder."""
 
+import gc
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from ..data import USUAL_COLUMNS, Columns, Source
+from ..data.labelled import LabelledData
 from ..data.splits import read_data
 from ..fitting.building import build_model, for_rows, make_tokenizer
 from ..fitting.folds import FoldFitter, cross_validate, encode, fault_notes, finished_folds
 from ..fitting.learning_curve import learning_curve, zero_shot_labels
-from ..fitting.preflight import check_disk, summarise
+from ..fitting.preflight import announce_training, check_disk, summarise
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import claim, run_settings
+from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.devices import on_main
 from ..runtime.files import holds_json, read_json, write_json
 from ..runtime.progress import Progress
+from ..scoring.merging import merged_agreement
 from ..stats.metrics import score
 from ..store.folder import add_fold, assemble, intact_folds, mark_unfinished, refuse_other_trunk
 from ..store.run_record import FoldResult, RunRecord
@@ -51,30 +55,45 @@ def train(
     recipe = for_rows(recipe, rows, tokenizer)
     summarise(rows, tokenizer, recipe)
     with claim(output, run_settings("train", recipe, rows, target=target), rows) as folder:
-        finished = on_main(lambda: intact_folds(finished_folds(rows, folder), output))
-        if finished:
-            logger.info("Keeping %d finished folds of %d.", len(finished), rows.fold_count)
-        if left := rows.fold_count - len(finished):
-            on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
-            model = build_model(recipe, rows.labels, tokenizer)
-            on_main(lambda: refuse_other_trunk(model, output, list(finished)))
-            on_main(lambda: mark_unfinished(output))
-            fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
-            baselines = _baselines(fitter)
-        saved = list(finished)
+        record = _fit_folds(recipe, rows, tokenizer, output, folder)
+        return on_main(lambda: _finish(record, recipe, tokenizer, output, folder))
 
-        def fit_fold(fold: int, progress: Progress) -> FoldResult:
-            trained, result = fitter(fold, progress)
-            on_main(lambda: write_json(folder / BASELINES, baselines))  # a run that resumes may load no model
-            result.checksums = on_main(lambda: add_fold(trained, output, fold, saved))
-            saved.append(fold)
-            return result
 
-        record = cross_validate(fit_fold, rows, folder, finished)
-        known = on_main(lambda: read_json(folder / BASELINES) if holds_json(folder / BASELINES, "scores") else {})
-        record.baselines, record.learning_curve = known.get("scores", {}), known.get("learning_curve", [])
-        on_main(lambda: assemble(record, training_summary(record, recipe), tokenizer, output))
-        return on_main(lambda: RunRecord.load(output))
+def _fit_folds(
+    recipe: Recipe, rows: LabelledData, tokenizer: StanceMoETokenizer, output: Path, folder: Path
+) -> RunRecord:
+    finished = on_main(lambda: intact_folds(finished_folds(rows, folder), output))
+    if finished:
+        logger.info("Keeping %d finished folds of %d.", len(finished), rows.fold_count)
+    if left := rows.fold_count - len(finished):
+        on_main(lambda: check_disk(recipe, rows, tokenizer, output, left))
+        model = build_model(recipe, rows.labels, tokenizer)
+        on_main(lambda: refuse_other_trunk(model, output, list(finished)))
+        on_main(lambda: mark_unfinished(output))
+        announce_training(model, recipe, rows, left)
+        fitter = FoldFitter(model, recipe, rows, encode(model, rows, folder))
+        baselines = _baselines(fitter)
+    saved = list(finished)
+
+    def fit_fold(fold: int, progress: Progress) -> FoldResult:
+        trained, result = fitter(fold, progress)
+        on_main(lambda: write_json(folder / BASELINES, baselines))  # a run that resumes may load no model
+        result.checksums = on_main(lambda: add_fold(trained, output, fold, saved))
+        saved.append(fold)
+        return result
+
+    return cross_validate(fit_fold, rows, folder, finished)
+
+
+def _finish(record: RunRecord, recipe: Recipe, tokenizer: StanceMoETokenizer, output: Path, folder: Path) -> RunRecord:
+    if holds_json(folder / BASELINES, "scores"):
+        known = read_json(folder / BASELINES)
+        record.baselines, record.learning_curve = known["scores"], known["learning_curve"]
+    assemble(record, summary := training_summary(record, recipe), tokenizer, output)
+    gc.collect()  # the training model goes before the saved one is loaded
+    if (agreement := merged_agreement(output, record)) is not None:
+        assemble(record, summary | {"merged_agreement": agreement}, tokenizer, output)
+    return RunRecord.load(output)
 
 
 def _baselines(fitter: FoldFitter) -> dict[str, Any]:

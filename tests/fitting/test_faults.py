@@ -123,7 +123,7 @@ def test_two_processes_train_one_model(arguments, trained, tmp_path):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core")
 def test_plain_accelerate_launch_gets_every_core(tmp_path):
-    script = "import torch, psutil\nfrom stancemoe_hf.runtime.devices import process_state\nprocess_state()\n"
+    script = "import torch, psutil\nfrom stancemoe_hf.runtime.machine import claim_cores\nclaim_cores()\n"
     (tmp_path / "threads.py").write_text(script + "print(torch.get_num_threads() > 1 or psutil.cpu_count(False) == 1)")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OMP", "ACCELERATE"))}
     done = subprocess.run(

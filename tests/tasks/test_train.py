@@ -47,7 +47,7 @@ def test_the_record_has_scores_settings_and_versions(trained):
 
 def test_only_the_layers_above_the_trunk_change(trained, encoder):
     before = AutoModel.from_pretrained(encoder).state_dict()
-    trunk, own = (load_file(trained / f"fold-1/{name}.safetensors") for name in ("trunk", "fold"))
+    trunk, own = load_file(trained / "trunk.safetensors"), load_file(trained / "fold-1/fold.safetensors")
     assert all(torch.equal(tensor, before[name.removeprefix("encoder.")]) for name, tensor in trunk.items())
     name = "encoder.layer.1.output.dense.weight"
     assert not torch.equal(own[f"encoder.{name}"], before[name])

@@ -136,7 +136,7 @@ def test_more_labels_fine_tune_on_both_hypotheses(entailment_encoder, tmp_path):
     record = train(frame[:45], tmp_path, test=frame[45:], folds=2, **options)
     assert all(result.history for result in record.results)
     exact = Predictor(tmp_path, precision="fp32")
-    assert len(exact.tokenizer.question.hypotheses) == 2
+    assert len(exact.question.hypotheses) == 2
     np.testing.assert_allclose(exact(record.test.posts.texts).probabilities, record.test.probabilities, atol=1e-4)
 
 
