@@ -39,8 +39,7 @@ def find_head(encoder: str) -> PretrainedHead | None:
 def start_at_zero_shot(head: EntailmentHead, recipe: Recipe, own: Sequence[int | None]) -> None:
     """`own` is the number of each label's hypothesis, whose log-odds of entailment become the label's logit.
 
-    A label without one is neutral. It wins when no hypothesis reaches the recipe's `neutral_threshold`, or stands out
-    from their mean by `neutral_slope`.
+    A label without one is neutral. It wins when no hypothesis reaches the recipe's `neutral_threshold`.
     """
     pretrained = find_head(recipe.encoder)
     assert pretrained is not None
@@ -49,8 +48,6 @@ def start_at_zero_shot(head: EntailmentHead, recipe: Recipe, own: Sequence[int |
     head.pooler.load_state_dict(pooler.state_dict())
     weight, bias = (x[pretrained.entailed].float() - x[pretrained.denied].float() for x in classifier.parameters())
     count = head.classifier.in_features // len(weight)
-    neutral = torch.full([count], recipe.neutral_slope / count if count > 1 else 0.0)
-    mix = torch.stack([neutral if number is None else torch.eye(count)[number] for number in own])  # (labels, count)
-    thresholds = torch.tensor([recipe.neutral_threshold * (1 - neutral.sum()) * (number is None) for number in own])
+    mix = torch.tensor([[float(number == each) for each in range(count)] for number in own])  # (labels, count)
     head.classifier.weight.copy_(SHARPNESS * torch.kron(mix, weight[None]))
-    head.classifier.bias.copy_(SHARPNESS * (mix.sum(1) * bias + thresholds))
+    head.classifier.bias.copy_(SHARPNESS * torch.where(mix.any(1), bias, recipe.neutral_threshold))

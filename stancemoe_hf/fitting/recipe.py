@@ -54,7 +54,6 @@ class Recipe:
     opposing_template: Template | None = None
     rival_template: Template | None = None
     neutral_threshold: float = 0.0
-    neutral_slope: Share = 0.0
     guess_target: bool = False
     cue_words: list[str] = field(default_factory=lambda: list(CUE_WORDS["english"]))
     contrast_words: list[str] = field(default_factory=lambda: list(CONTRAST_WORDS["english"]))

@@ -3,7 +3,7 @@ encoder: MoritzLaurer/deberta-v3-large-zeroshot-v2.0
 target_template: "The author supports {target}."
 opposing_template: "The author opposes {target}."
 rival_template: "The author supports {target} or opposes {rival}."
-neutral_threshold: -3
+neutral_threshold: -2.5
 guess_target: true
 fine_tune_from: 400
 frozen_share: 0.83

@@ -27,11 +27,10 @@ def log_odds(encoder, hypothesis):
 def test_logits_are_the_encoders_own_entailment_log_odds(name, tmp_path):
     encoder = save_encoder(name, tmp_path / "encoder", entailment=True)
     claims = {"yes": "I want {target}.", "no": "We would be far better off without {target}."}
-    settings = {"neutral_threshold": -1, "neutral_slope": 0.5}
-    model = zero_shot(tmp_path / "model", target="a bridge", claims=claims, encoder=encoder, **settings)
+    model = zero_shot(tmp_path / "model", target="a bridge", claims=claims, encoder=encoder, neutral_threshold=-1)
     yes, no = (log_odds(encoder, claim.format(target="a bridge")) for claim in claims.values())
     assert np.abs(yes - no).min() > 1e-4
-    expected = SHARPNESS * np.column_stack([yes, no, (yes + no) / 4 - 0.5])
+    expected = SHARPNESS * np.column_stack([yes, no, np.full(len(POSTS), -1)])
     found = Predictor(model, precision="fp32")(POSTS)
     assert found.labels == ["yes", "no", "neutral"]
     np.testing.assert_allclose(found.logits, expected, atol=2e-5)
