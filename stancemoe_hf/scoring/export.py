@@ -1,12 +1,13 @@
 """Exports a single model as a float32 and an int8 ONNX graph, and checks them against the model."""
 
+import copy
 import logging
 import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,6 +22,10 @@ from ..runtime.quantization import project_positions, sharing_copy
 from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, lead, without_telemetry
 from .torch_model import run_model
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SAMPLED_TOKENS = 4000  # that set the fixed scales
 EXPORT_TOLERANCE = 1e-3  # of a logit, before quantising
 EXACT_ROWS = 100  # a wrong export shows at once, unlike rounding
 MIN_AGREEMENT = 0.993  # on the check's posts, so that 99% holds on others
@@ -76,7 +81,7 @@ def _write_graphs(model: StanceMoEForSequenceClassification, encoded: Encoded, e
     import onnx
     from onnxscript.optimizer import optimize
 
-    from .onnx_quantization import RUNTIME_OPS, quantize_products
+    from .onnx_quantization import RUNTIME_OPS, normalised_inputs, quantize_products
 
     model = sharing_copy(model)
     project_positions(model, set(model.parameters()))
@@ -98,9 +103,26 @@ def _write_graphs(model: StanceMoEForSequenceClassification, encoded: Encoded, e
     onnx.save(proto, exact, save_as_external_data=True, location=Path(WEIGHTS).name)
     shutil.copymode(exact, exact.with_name(Path(WEIGHTS).name))  # it is written for its owner only
     # What is not rounded stays in that file, of whose embeddings ONNX Runtime reads only the rows that posts use.
-    quantize_products(proto.graph, exact.parent)
+    samples = _sample(proto, normalised_inputs(proto.graph), rounded, encoded, model.tokenizer.pad_token_id)
+    quantize_products(proto.graph, exact.parent, samples)
     proto.opset_import.append(RUNTIME_OPS)
     onnx.save(proto, rounded)
+
+
+def _sample(proto: "ModelProto", names: list[str], scratch: Path, encoded: Encoded, pad_id: int) -> dict[str, NDArray]:
+    """What those tensors hold for the tokens of the last posts, which are the least extreme."""
+    import onnx
+
+    if not names:
+        return {}
+    probed = copy.deepcopy(proto)
+    probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    onnx.save(probed, scratch)
+    session, lengths = Graph(scratch).session, np.cumsum([len(ids) for ids in reversed(encoded["input_ids"])])
+    rows = range(len(lengths))[-1 - np.searchsorted(lengths, SAMPLED_TOKENS) :]
+    found = [session.run(names, pad(take(encoded, [row]), pad_id)) for row in rows]
+    by_name = zip(names, zip(*found, strict=True), strict=True)
+    return {name: np.concatenate([x.reshape(-1, x.shape[-1]) for x in values]) for name, values in by_name}
 
 
 @contextmanager
