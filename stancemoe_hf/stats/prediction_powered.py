@@ -79,7 +79,9 @@ def correlation(first: Coefficient, second: Coefficient) -> NDArray | float:
     if first.influence is None or second.influence is None:
         return 0.0
     width = max(first.influence.shape[1], second.influence.shape[1])
-    one, other = (csr_array((x.data, x.indices, x.indptr), (x.shape[0], width)) for x in (first[2], second[2]))
+    one, other = (
+        csr_array((x.data, x.indices, x.indptr), (x.shape[0], width)) for x in (first.influence, second.influence)
+    )
     return np.minimum(_ratio((one * other).sum(1), np.sqrt((one * one).sum(1) * (other * other).sum(1))), 0)
 
 

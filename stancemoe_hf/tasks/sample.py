@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from heapq import heappop, heappush
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,13 @@ from ..data import USUAL_COLUMNS, Columns, Row, Source, Table, choose_columns, f
 from ..data.posts import skip_reason
 from ..data.spelling import usual_spellings
 from ..data.table import MAX_LABELS
-from ..data.writing import in_batches
 from ..model.errors import StanceMoEError
 from ..runtime.overwriting import remember
 from ..stats.sampling import even_level
+from .estimation.batches import batches
 from .estimation.draws import CHANCE, LABEL, RECORD_COLUMNS, Draw, Identity, fingerprint, model_columns
 from .estimation.matching import Matcher
-from .estimation.predictions import BATCH_ROWS, score_columns
+from .estimation.predictions import score_columns
 from .estimation.provenance import numbered, optional_column
 from .estimation.results import destination, listed
 from .estimation.sheets import read_sheets
@@ -122,22 +123,24 @@ class _Reservoir:
         self.labels = list(score_columns(table))
         self.strata_of_earlier: dict[int, tuple[str, ...]] = {}
         numbers, said = optional_column(table, "prediction_row"), optional_column(table, "predicted_label")
-        spare, start, guessed = len(earlier.entries), 0, set()
+        spare, guessed = len(earlier.entries), set[str]()
         room = size + spare
-        for batch in in_batches(table, BATCH_ROWS):
+        for batch in batches(table):
             if said is not None and len(guessed) <= MAX_LABELS:
-                guessed |= {row.text(said).strip() for row in batch} - {""}
-            places = numbered(batch, start, numbers)[0]
-            matched = set(earlier.see(batch, start, places))
-            for offset, (row, key) in enumerate(zip(batch, self.random.random(len(batch)).tolist(), strict=True)):
-                if skip_reason({"text": row.text(text)}):
+                guessed |= {cell.strip() for cell in set(batch.texts(said))} - {""}
+            places = numbered(batch, numbers)[0]
+            matched, keys = set(earlier.see(batch, places)), self.random.random(len(batch)).tolist()
+            groups = (
+                zip(*(map(str.strip, batch.texts(column)) for column in strata), strict=True) if strata else repeat(())
+            )
+            for offset, (post, key, stratum) in enumerate(zip(batch.texts(text), keys, groups, strict=False)):
+                if skip_reason({"text": post}):
                     continue
-                stratum = tuple([row.text(column).strip() for column in strata])
                 self.counts[stratum] += 1
                 if offset in matched:
-                    self.strata_of_earlier[start + offset] = stratum
+                    self.strata_of_earlier[batch.start + offset] = stratum
                 if len(heap := self.heaps[stratum]) < room or key > heap[0].key:
-                    heappush(heap, Drawn(key, start + offset, places[offset], row))
+                    heappush(heap, Drawn(key, batch.start + offset, places[offset], batch.rows[offset]))
             if len(self.counts) > size:
                 raise StanceMoEError(
                     f"--by makes more groups than the {size:,} posts to draw. Give a coarser column or raise --size."
@@ -148,7 +151,6 @@ class _Reservoir:
             for heap in self.heaps.values():
                 while len(heap) > room:
                     heappop(heap)
-            start += len(batch)
         if not self.labels and len(guessed) <= MAX_LABELS:
             self.labels = sorted(set(usual_spellings(sorted(guessed)).values()))
 

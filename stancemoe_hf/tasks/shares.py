@@ -90,7 +90,7 @@ def shares(
     if plot_file and len(labels) > MAX_PLOTTED_LABELS:
         raise StanceMoEError(f"A plot shows at most {MAX_PLOTTED_LABELS} labels. Leave out --plot.")
 
-    fits, extra = [], [{} for _ in groups]
+    fits, extra = [], [dict[str, int]()] * len(groups)
     if isinstance(source, CheckedCorpus):
         source.check_random(crossed(variables, len(reading.weights)))
         fits = prediction_powered.shares(source.corpus, [group.rows for group in groups], beyond_corpus=differences)

@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from stancemoe_hf import StanceMoEError, sample
 from stancemoe_hf.cli import main
 from stancemoe_hf.data import read_posts, write_table
-from stancemoe_hf.tasks import sample as drawing
+from stancemoe_hf.tasks.estimation import batches
 from tests.tasks.corpora import STANCES, coded, predictions, read
 
 CORPUS = predictions()
@@ -34,7 +34,7 @@ def test_chances_do_not_give_away_a_guess_that_divides_the_draw(tmp_path):
 
 
 def test_every_post_has_the_same_chance_at_every_place_in_the_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(drawing, "BATCH_ROWS", 7)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
     corpus = CORPUS[["text", "truth"]][:30].assign(row=range(30), side=["x"] * 20 + ["y"] * 10)
     rows = np.array([coded(corpus, tmp_path, 6, seed=seed, by="side").row for seed in range(100)])
     for drawn in (rows, rows[:, :2]):
@@ -43,7 +43,7 @@ def test_every_post_has_the_same_chance_at_every_place_in_the_order(tmp_path, mo
 
 
 def test_a_small_group_is_taken_whole_and_the_others_share_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(drawing, "BATCH_ROWS", 64)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 64)
     corpus = CORPUS.assign(party=[*CORPUS.party[:-4], *"cccc"])
     first = coded(corpus, tmp_path, 64, by="party")
     assert first.party.value_counts().to_dict() == {"a": 30, "b": 30, "c": 4}

@@ -9,6 +9,7 @@ import pytest
 
 from stancemoe_hf import StanceMoEError, predict, regress, sample, shares
 from stancemoe_hf.cli import main
+from stancemoe_hf.stats.prevalence import soften
 from stancemoe_hf.store.held_out import HeldOut
 from stancemoe_hf.store.locating import model_id
 from stancemoe_hf.tasks.estimation import unchecked
@@ -134,6 +135,14 @@ def test_checked_posts_that_were_trained_on_count_by_their_held_out_scores(train
         assert pd.read_parquet(tmp_path / "export.parquet")[SCORES].to_numpy() == pytest.approx(expected)
         assert "out-of-fold" in found.methods
     assert "out-of-fold" in regress(corpus.assign(x=corpus.index), sheet, "Neutral", "x").methods
+
+
+def test_a_sample_that_is_the_training_set_has_its_scores_softened(trained, tmp_path):
+    corpus = predict(trained, TEXTS[:90] + [f"{text} Again." for text in TEXTS])
+    shares(trained, corpus, checked=pd.DataFrame(ROWS[:90]), export=tmp_path / "export.parquet")
+    used = pd.read_parquet(tmp_path / "export.parquet")[SCORES].to_numpy()
+    assert used[:90] == pytest.approx(soften(HeldOut.load(trained).trained_on(TEXTS[:90])[1]))
+    assert used[90:] == pytest.approx(soften(corpus[SCORES][90:].to_numpy()))
 
 
 def test_groups_are_in_natural_order_and_each_is_as_if_alone(trained, predictions, frame, caplog):

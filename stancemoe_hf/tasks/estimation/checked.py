@@ -9,24 +9,26 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data import Row, Source
+from ...data import Source
 from ...data.spelling import usual_spellings
 from ...data.table import MAX_LABELS
 from ...model.errors import StanceMoEError
 from ...stats.prediction_powered import Corpus
+from ...stats.prevalence import soften
 from ...stats.sampling import chances_after, imbalance
 from ...store.held_out import HeldOut
+from .batches import Batch
 from .draws import CHANCE, Draw
 from .inputs import MAX_CATEGORIES, Inputs, OpenInputs, Reading, open_inputs
-from .matching import ABSENT, Matcher
-from .predictions import Predictions
+from .matching import Matcher
+from .predictions import ABSENT, Predictions
 from .sheets import Entry, check_blanks, read_sheets
 from .variables import crossed
 
 logger = logging.getLogger(__name__)
 
 MAX_IMBALANCE = 5  # standard errors, which a random sample passes less than once in a million times
-TAUGHT_SHARE = 0.1  # of the checked posts, past which a compact model's scores cannot stand beside its teacher's
+TRAINED_EXCESS = 0.1  # by which the checked posts' share of trained ones may pass the corpus's by chance
 
 
 @dataclass
@@ -49,7 +51,8 @@ class CheckedCorpus:
         for name, codes, _ in self.reading.categories:
             if any(differs(codes == code) for code in np.argsort(-np.bincount(codes))[:MAX_CATEGORIES]):
                 raise StanceMoEError(f"The checked posts differ from the corpus in {name!r} {remedy}")
-        if any(map(differs, [*self.corpus.scores.T, self.corpus.scores.max(1)])):
+        confidence = [] if self.trained_on else [self.corpus.scores.max(1)]  # A fold is surer than its ensemble.
+        if any(map(differs, [*self.corpus.scores.T, *confidence])):
             raise StanceMoEError(
                 f"The checked posts' scores differ from the corpus's {remedy}\nIf the classifier was trained on them, "
                 "give its folder as MODEL (--model for regress), or check other posts."
@@ -90,7 +93,7 @@ def read_checked(inputs: Inputs, sheets: Sequence[Source]) -> CheckedCorpus:
     predictions = reading.predictions
     in_file = matcher.rows(inputs.subset, opened.provenance.numbers is not None)
     _check_same_corpus(entries, in_file, predictions, inputs.subset)
-    rows = _among(predictions.rows, in_file)
+    rows = predictions.among(in_file)
     check_blanks(entries, (rows != ABSENT).tolist(), len(predictions))
     coded = [(entry, row) for entry, row in zip(entries, rows.tolist(), strict=True) if entry.votes and row != ABSENT]
     if not coded:
@@ -151,34 +154,32 @@ class _TrainedRows:
         by_student = opened.provenance.is_cascade or opened.held_out.teacher_probabilities is not None
         return cls(opened.held_out, opened.text, opened.target, by_student)
 
-    def see(self, batch: Sequence[Row], start: int, _: Sequence[int]) -> None:
-        targets = None if self.target is None else [row.text(self.target) for row in batch]
-        known, scores = self.held_out.trained_on([row.text(self.text) for row in batch], targets)
-        self.rows.append(start + np.flatnonzero(known))
+    def see(self, batch: Batch, _: Sequence[int]) -> None:
+        targets = None if self.target is None else batch.texts(self.target)
+        known, scores = self.held_out.trained_on(batch.texts(self.text), targets)
+        self.rows.append(batch.start + np.flatnonzero(known))
         self.scores.append(scores)
 
     def rescore(self, scores: NDArray, labels: list[str], predictions: Predictions, checked: NDArray) -> int:
         """Put their held-out scores in `scores`, and count those that were checked."""
-        rows = _among(predictions.rows, np.concatenate(self.rows))
+        rows = predictions.among(np.concatenate(self.rows))
         rows, held_out = rows[rows != ABSENT], np.concatenate(self.scores)[rows != ABSENT]
         for label, own in zip(self.held_out.labels, held_out.T, strict=True):
             if label in labels:
                 scores[rows, labels.index(label)] = own
         count = int(checked[rows].sum())
-        if self.by_student and count / checked.sum() > len(rows) / len(scores) + TAUGHT_SHARE:
-            logger.warning(
-                f"This compact model was taught {count:,} of the checked posts, so they cannot show its errors, and "
-                "the estimates rest on the coded labels alone. Check other posts, or predict with its teacher."
-            )
-            scores[:] = 0
-            return 0
-        return count
-
-
-def _among(kept: NDArray, rows: NDArray) -> NDArray:
-    """Where each of `rows` stands in the sorted `kept`, or ABSENT."""
-    places = np.searchsorted(kept, rows).clip(max=len(kept) - 1)
-    return np.where(kept[places] == rows, places, ABSENT)
+        if count / checked.sum() <= len(rows) / len(scores) + TRAINED_EXCESS:
+            return count
+        # Now the sample has one scorer's scores and the corpus another's, which must agree on average.
+        if not self.by_student:
+            scores[:] = soften(scores)
+            return count
+        logger.warning(
+            f"This compact model was taught {count:,} of the checked posts, so they cannot show its errors, and "
+            "the estimates rest on the coded labels alone. Check other posts, or predict with its teacher."
+        )
+        scores[:] = 0
+        return 0
 
 
 def _sum_to_one(opened: OpenInputs, predictions: Predictions) -> bool:
@@ -225,7 +226,7 @@ def _answers(coded: list[tuple[Entry, int]], predictions: Predictions, closed: b
             )
     if added:
         logger.warning(f"The classifier never gives {', '.join(map(repr, added))}, so only the coded posts show it.")
-    labels, votes = [*known, *added], defaultdict(Counter)
+    labels, votes = [*known, *added], defaultdict[int, Counter[str]](Counter)
     for entry, row in coded:
         votes[row].update(spelled[vote] for vote in entry.votes)
     answers = np.full((len(predictions), len(labels)), np.nan)

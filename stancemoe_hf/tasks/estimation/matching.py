@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data import Row, Table
+from ...data import Table
 from ...model.errors import StanceMoEError
+from .batches import Batch
 from .draws import fingerprint
+from .predictions import ABSENT
 from .sheets import Entry
 
 MAX_COMPARED_COLUMNS = 12
 CHANCE_MATCHES = 5
-ABSENT = -1
 
 
 class Matcher:
@@ -30,13 +31,13 @@ class Matcher:
         self.compared = {name: table.columns.index(name) for name in shared[:MAX_COMPARED_COLUMNS]}
         self.candidates = {key: array("q") for key in self.keys}
 
-    def see(self, batch: Sequence[Row], start: int, places: Sequence[int]) -> list[int]:
-        """Gives the offsets of rows that may be in a sheet. `start` is the index of the first, in the file."""
+    def see(self, batch: Batch, places: Sequence[int]) -> list[int]:
+        """Gives the offsets of rows that may be in a sheet."""
         offsets = []
-        for offset, row in enumerate(batch if self.entries else ()):
-            if (copies := self.candidates.get(fingerprint(row.text(self.column)))) is not None:
-                cells = [hash(row.text(index).strip()) for index in self.compared.values()]
-                copies.extend([start + offset, places[offset], *cells])
+        for offset, key in enumerate(map(fingerprint, batch.texts(self.column)) if self.entries else ()):
+            if (copies := self.candidates.get(key)) is not None:
+                cells = [hash(batch.texts(index)[offset].strip()) for index in self.compared.values()]
+                copies.extend([batch.start + offset, places[offset], *cells])
                 offsets.append(offset)
         return offsets
 
@@ -55,7 +56,7 @@ class Matcher:
         moved = sum(row == ABSENT and len(copies) > 0 for row, copies in zip(recorded, tables, strict=True))
         if not moved or (subset and numbered and len(recorded) - recorded.count(ABSENT) > CHANCE_MATCHES):
             return np.array(recorded, dtype=int)
-        random, found, agreements = np.random.default_rng(0), {}, []
+        random, found, agreements = np.random.default_rng(0), dict[object, int](), []
         taken: set[int] = set()
         for number, (entry, copies) in enumerate(zip(self.entries, tables, strict=True)):
             agreement = (copies[:, 2:] == [hash(entry.cells[name]) for name in self.compared]).sum(1)

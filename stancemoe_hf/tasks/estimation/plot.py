@@ -7,7 +7,6 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -95,11 +94,12 @@ def _lines(axes: Axes, places: Sequence[date] | NDArray, figures: NDArray) -> No
 def _name_ticks(axes: Axes, names: list[str]) -> None:
     step = math.ceil(len(names) / MAX_TICKS)
     shown = [name[:30] or "(blank)" for name in names[::step]]
-    axes.set_xticks(range(0, len(names), step), shown)
+    ticks = axes.set_xticks(range(0, len(names), step), shown)
     if len(shown) * max(map(len, shown)) > LEVEL_CHARACTERS:
-        setp(axes.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
+        for tick in ticks:
+            tick.label1.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.set_xlim(-0.5, len(names) - 0.5)
 
 
-def _colour(label: int) -> tuple[float, ...]:
+def _colour(label: int) -> tuple[float, float, float, float]:
     return matplotlib.colormaps["tab20"](2 * label % 20 + label // 10)

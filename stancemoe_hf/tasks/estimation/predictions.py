@@ -2,29 +2,31 @@
 
 import logging
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data import Row, Table, find_column
+from ...data import Table, find_column
 from ...data.posts import skip_reason
 from ...data.spelling import usual_spellings
 from ...data.table import MAX_LABELS
-from ...data.writing import in_batches
 from ...model.errors import StanceMoEError
+from .batches import Batch, batches
 from .provenance import Provenance, optional_column
 from .variables import MISSING, Variable
 
 logger = logging.getLogger(__name__)
 
-BATCH_ROWS = 2048
+ABSENT = -1
 ROUNDING = 2e-6  # of scores written to six digits
 FROM_PREDICT = "Give the file that `stancemoe predict` wrote with this model"
 
-# Is shown each batch, with the index of its first row and its rows' places in the corpus.
-Visitor = Callable[[Sequence[Row], int, Sequence[int]], object]
+# Is shown each batch, with its rows' places in the corpus.
+Visitor = Callable[[Batch, Sequence[int]], object]
 
 
 @dataclass
@@ -42,6 +44,11 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def among(self, in_file: NDArray) -> NDArray:
+        """Where each of the file's rows stands among these, or ABSENT."""
+        places = np.searchsorted(self.rows, in_file).clip(max=len(self) - 1)
+        return np.where(self.rows[places] == in_file, places, ABSENT)
+
 
 class PredictionReader:
     """`labels` are the model's, if it is known. Otherwise any score_<label> columns, or predicted_label, will do."""
@@ -58,43 +65,45 @@ class PredictionReader:
             )
 
     def read(self, columns: Sequence[int], visitors: Sequence[Visitor], subset: bool) -> Predictions:
-        table, start = self.table, 0
+        table, length = self.table, 0
         wanted = [*columns, *([] if self.said is None else [self.said])]
-        coded: dict[int, tuple[dict[str, int], array[int]]] = {column: ({}, array("i")) for column in wanted}
+        coded = {column: (defaultdict[str, int](count().__next__), array("i")) for column in wanted}
         parts, has_post = [np.empty((0, len(self.scores)))], array("b")
-        for batch in in_batches(table, BATCH_ROWS):
-            places = self.provenance.see(batch, start)
+        for batch in batches(table):
+            places = self.provenance.see(batch)
             for visit in visitors:
-                visit(batch, start, places)
+                visit(batch, places)
             for column, (seen, codes) in coded.items():
-                codes.extend([seen.setdefault(row.text(column).strip(), len(seen)) for row in batch])
+                codes.extend(map(seen.__getitem__, map(str.strip, batch.texts(column))))
             if self.text is not None:
-                has_post.extend([not skip_reason({"text": row.text(self.text)}) for row in batch])
+                has_post.extend([not skip_reason({"text": text}) for text in batch.texts(self.text)])
             parts.append(self._scores_of(batch))
-            start += len(batch)
+            length += len(batch)
         for notice in table.notices:
             logger.warning(notice)
         if not subset:
             self.provenance.check_whole()
 
         variables = {i: Variable(table.columns[i], np.array(codes), list(seen)) for i, (seen, codes) in coded.items()}
-        labels, scores, predicted = self._answers(np.concatenate(parts), variables.get(self.said))
-        posts = np.array(has_post, dtype=bool) if self.text is not None else np.ones(start, dtype=bool)
+        labels, scores, predicted = self._answers(
+            np.concatenate(parts), None if self.said is None else variables[self.said]
+        )
+        posts = np.array(has_post, dtype=bool) if self.text is not None else np.ones(length, dtype=bool)
         rows = np.flatnonzero(posts & (predicted >= 0))
         if not len(rows):
             raise StanceMoEError(f"{table.name} has no row with scores. Give the file that `stancemoe predict` wrote.")
-        if len(rows) < start:
-            logger.warning(f"Left out {start - len(rows):,} row(s) that have no post or no prediction.")
+        if len(rows) < length:
+            logger.warning(f"Left out {length - len(rows):,} row(s) that have no post or no prediction.")
         asked = [variables[column].take(rows) for column in columns]
         return Predictions(table.name, labels, scores[rows], predicted[rows], asked, rows, int(posts.sum()))
 
-    def _scores_of(self, batch: Sequence[Row]) -> NDArray:
+    def _scores_of(self, batch: Batch) -> NDArray:
         scores = np.empty((len(batch), len(self.scores)))
         for place, column in enumerate(self.scores.values()):
-            scores[:, place] = _numbers([row.values[column] for row in batch])
+            scores[:, place] = _numbers(batch.values[column])
         blank = np.isnan(scores)
         if (broken := np.isinf(scores).any(1) | (blank.any(1) & ~blank.all(1))).any():
-            row = batch[broken.argmax()]
+            row = batch.rows[broken.argmax()]
             cells = ", ".join(row.text(column) for column in self.scores.values())
             raise StanceMoEError(
                 f"The scores in {self.table.origin(row)} are not numbers: {cells[:80]!r}. Mend them, or predict again."

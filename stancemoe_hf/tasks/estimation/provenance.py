@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data import Row, Table
+from ...data import Table
 from ...model.errors import StanceMoEError
+from .batches import Batch
 
 logger = logging.getLogger(__name__)
 
@@ -17,13 +18,13 @@ def optional_column(table: Table, name: str) -> int | None:
     return next((index for index, column in enumerate(table.columns) if column.strip().casefold() == name), None)
 
 
-def numbered(batch: Sequence[Row], start: int, column: int | None) -> tuple[Sequence[int], Sequence[int]]:
+def numbered(batch: Batch, column: int | None) -> tuple[Sequence[int], Sequence[int]]:
     """Each row's place in the corpus, from 1, and that corpus's length if the column prediction_row states it."""
     if column is None:
-        return range(start + 1, start + len(batch) + 1), []
-    parts = [row.text(column).partition(" of ") for row in batch]
+        return range(batch.start + 1, batch.start + len(batch) + 1), []
+    places, _, lengths = zip(*[cell.partition(" of ") for cell in batch.texts(column)], strict=True)
     try:
-        return [int(part[0]) for part in parts], [int(part[2]) for part in parts]
+        return list(map(int, places)), list(map(int, lengths))
     except ValueError:
         raise StanceMoEError(
             "The column prediction_row has been edited: each cell should read like '17 of 1000'. "
@@ -39,20 +40,19 @@ class Provenance:
         self.by, self.numbers = optional_column(table, "predicted_by"), optional_column(table, "prediction_row")
         self.models: set[str] = set()
         self.places: dict[int, array[int]] = defaultdict(lambda: array("q"))
-        self._note_models(table.sample)
+        self._note_models([] if self.by is None else [row.text(self.by) for row in table.sample])
 
     @property
     def is_cascade(self) -> bool:
         return any("+" in models for models in self.models)
 
-    def _note_models(self, batch: Sequence[Row]) -> None:
-        if self.by is not None:
-            self.models |= {row.text(self.by).strip() for row in batch} - {""}
+    def _note_models(self, cells: Sequence[str]) -> None:
+        self.models |= {cell.strip() for cell in set(cells)} - {""}
 
-    def see(self, batch: Sequence[Row], start: int) -> Sequence[int]:
+    def see(self, batch: Batch) -> Sequence[int]:
         """Gives the rows' places in the corpus."""
-        self._note_models(batch)
-        places, lengths = numbered(batch, start, self.numbers)
+        self._note_models([] if self.by is None else batch.texts(self.by))
+        places, lengths = numbered(batch, self.numbers)
         for place, length in zip(places, lengths, strict=False):
             self.places[length].append(place)
         return places

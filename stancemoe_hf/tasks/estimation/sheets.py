@@ -95,7 +95,7 @@ def _read(table: Table, columns: Columns, coded: bool) -> list[Entry]:
     record = {name: table.columns.index(name) for name in RECORD_COLUMNS if name in table.columns}
     others = {*chosen.values(), *record.values(), *model_columns(table.columns)}
     own = {name: index for index, name in enumerate(table.columns) if index not in others and name != LABEL}
-    entries = []
+    entries: list[Entry] = []
     for row in table:
         votes = list(row_votes(table, chosen, row).values())
         cells = {name: row.text(index).strip() for name, index in own.items()}

@@ -5,12 +5,13 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from heapq import heappush, heapreplace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data import Row, local_path
+from ...data import local_path
 from ...data.duplicates import name_key
 from ...model.errors import StanceMoEError
 from ...scoring.cascade import held_out_scores
@@ -19,8 +20,9 @@ from ...stats.prevalence import Correction, soften
 from ...store.compact_record import load_record
 from ...store.held_out import HeldOut
 from ...store.run_record import Scored
+from .batches import Batch
 from .inputs import Inputs, Reading, open_inputs
-from .predictions import FROM_PREDICT
+from .predictions import ABSENT, FROM_PREDICT
 from .variables import Group, Variable
 
 logger = logging.getLogger(__name__)
@@ -34,7 +36,8 @@ OTHER_TARGETS, NEW_TARGETS = "\0others", "\0new"
 
 def sample_advice(inputs: Inputs) -> str:
     file = shlex.quote(str(local_path(inputs.predictions) or "PREDICTIONS"))
-    return f"Run `stancemoe sample {file} --output sheet.xlsx`, code that sheet, and pass it with --checked."
+    named = f" --text-column {shlex.quote(inputs.columns.text)}" if inputs.columns.text else ""
+    return f"Run `stancemoe sample {file}{named} --output sheet.xlsx`, code that sheet, and pass it with --checked."
 
 
 class Labelled(NamedTuple):
@@ -51,20 +54,14 @@ class _TextSample:
     """A random sample of the corpus's posts, in bounded memory."""
 
     column: int
-    keys: NDArray = field(default_factory=lambda: np.empty(0))
-    texts: list[tuple[int, str]] = field(default_factory=list)  # with their row indices
+    heap: list[tuple[float, int, str]] = field(default_factory=list)  # a random key, the row's index, its post
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def see(self, batch: Sequence[Row], start: int, _: Sequence[int]) -> None:
-        keys = np.concatenate([self.keys, self.random.random(len(batch))])
-        kept, old = np.argsort(keys)[:COMPARED_POSTS].tolist(), len(self.keys)
-        self.keys, self.texts = (
-            keys[kept],
-            [
-                self.texts[i] if i < old else (start + i - old, batch[i - old].text(self.column)[:COMPARED_CHARACTERS])
-                for i in kept
-            ],
-        )
+    def see(self, batch: Batch, _: Sequence[int]) -> None:
+        for offset, key in enumerate(self.random.random(len(batch)).tolist()):
+            if len(self.heap) < COMPARED_POSTS or key > self.heap[0][0]:
+                post = key, batch.start + offset, batch.texts(self.column)[offset][:COMPARED_CHARACTERS]
+                (heappush if len(self.heap) < COMPARED_POSTS else heapreplace)(self.heap, post)
 
 
 @dataclass
@@ -206,9 +203,8 @@ def read_unchecked(inputs: Inputs, target: str | None) -> UncheckedCorpus:
         targets = Variable("target", np.zeros(len(predictions), dtype=int), [target])
     texts = None
     if sample:
-        places = np.searchsorted(predictions.rows, [row for row, _ in sample.texts]).clip(max=len(predictions) - 1)
-        pairs = zip(places.tolist(), sample.texts, strict=True)
-        texts = {place: text for place, (row, text) in pairs if predictions.rows[place] == row}
+        places = predictions.among(np.array([row for _, row, _ in sample.heap])).tolist()
+        texts = {place: text for place, (*_, text) in zip(places, sample.heap, strict=True) if place != ABSENT}
     if opened.provenance.is_cascade:
         labelled = _labelled(held_out_scores(inputs.model, min(opened.provenance.models)), None)
     else:

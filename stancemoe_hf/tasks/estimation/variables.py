@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ class Variable(NamedTuple):
     values: list[str]
 
     def take(self, rows: NDArray) -> "Variable":
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Variable(self.name, codes, [self.values[code] for code in used.tolist()])
+        used = np.bincount(self.codes[rows], minlength=len(self.values)) > 0
+        return Variable(self.name, (used.cumsum() - 1)[self.codes[rows]], list(compress(self.values, used.tolist())))
 
     def recoded(self, values: Sequence[str]) -> "Variable":
         """With each value replaced, equal ones merged, and week 2 before week 10."""
@@ -118,6 +119,8 @@ def first_day(name: str, period: str) -> date:
 
 
 def _without_time(value: str) -> str:
+    if value[4:5] == "-" and value[10:11] in ("T", " "):  # the commonest form, without the cost of a pattern
+        return value[:10]
     if unix := _UNIX_TIME.fullmatch(value):
         return str(date(1970, 1, 1) + timedelta(int(unix[1]) // 86_400))
     return "" if value in MISSING else _TIME.sub("", value)
