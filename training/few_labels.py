@@ -21,7 +21,7 @@ from transformers import pipeline
 from stancemoe_hf.data import Posts, read_posts
 from stancemoe_hf.data.labelled import LabelledData
 from stancemoe_hf.data.splits import assign_folds
-from stancemoe_hf.fitting.building import build_model, make_tokenizer
+from stancemoe_hf.fitting.building import build_model, plans
 from stancemoe_hf.fitting.features import Features
 from stancemoe_hf.fitting.hypotheses import SIDE, label_hypotheses
 from stancemoe_hf.fitting.probe import Probe
@@ -87,11 +87,11 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[16, 50, 150])
     args = parser.parse_args()
     reuse_freed_memory()
-    recipe = replace(load_recipe(args.recipe), frozen_share=1.0, min_trained_layers=0)
     test = sample(args.test, args.rows)
     labels = sorted(set(test.labels))
     whole = LabelledData(labels, test, np.zeros(len(test), int))
-    model = build_model(recipe, labels, make_tokenizer(recipe, whole, None))
+    recipe, tokenizer = plans(load_recipe(args.recipe), whole, None)[1]
+    model = build_model(recipe, labels, tokenizer)
     probe, gold = Probe(model, recipe.class_balance), whole.ids(test)
 
     def inputs(posts: Posts) -> NDArray:

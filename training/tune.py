@@ -36,7 +36,6 @@ ENCODING = (
     "frozen_share",
     "min_trained_layers",
     "target_template",
-    "opposing_template",
 )
 TRAINING = (
     "epochs",
@@ -86,11 +85,6 @@ def main() -> None:
         scores = judge(gold[data.folds == 0], result.validation_logits)
         scores["f1_by_epoch"] = [round(epoch["eval_f1"], 3) for epoch in result.history]
         scores["cpu_seconds"] = round(time.process_time() - start)
-        if fitter.starts_at_zero_shot:
-            training, validation = data.split(0)
-            line = fitter.probe.fit(fitter.probe_inputs[training], fitter.targets[training])
-            for name, method in (("zero_shot", fitter.probe.zero_shot), ("probe", line)):
-                scores[name] = judge(gold[validation], method(fitter.probe_inputs[validation]))
         source = {"data": "/".join(args.data.parts[-2:]), "rows": len(posts), "target": args.target}
         print(json.dumps(source | settings | scores), flush=True)
 

@@ -53,14 +53,15 @@ def run(args: argparse.Namespace) -> None:
         return
     print(f"Out of fold\n\n{describe(scores['out_of_fold'])}\n")
     if coders := scores["out_of_fold"].get("coders"):
-        print(describe_agreement(coders), "\n")
-    rows = {"this model": scores["out_of_fold"], **record.baselines}
-    print(
-        align([["On the same rows", "macro-F1"], *([name, f"{100 * x['f1']:.1f}"] for name, x in rows.items())]), "\n"
-    )
+        print(describe_agreement(coders), end="\n\n")
+    beside = [
+        [name, f"{theirs['rows']:,}", f"{100 * theirs['f1']:.1f}", f"{100 * record.f1_beside(name):.1f}"]
+        for name, theirs in record.baselines.items()
+    ]
+    print(align([["baseline", "rows", "its f1", "this model's"], *beside]), end="\n\n")
     if curve := record.learning_curve:
         points = ([f"{point['labels']:,}", f"{100 * point['f1']:.1f}"] for point in curve)
-        print(align([["Labels a fold", "macro-F1, before any fine-tuning"], *points]), "\n")
+        print(align([["learning curve: labels", "f1 of a linear probe"], *points]), end="\n\n")
     if "test" in scores:
         spread = ", ".join(f"{k} {100 * x['mean']:.1f} ± {100 * x['std']:.1f}" for k, x in scores["test_folds"].items())
         print(f"Test, the ensemble\n\n{describe(scores['test'])}\n\nTest, single folds: {spread}\n")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel, set_seed
@@ -24,8 +25,30 @@ logger = logging.getLogger(__name__)
 MODEL_SETTINGS = ("frozen_share", "min_trained_layers", "cue_words", "contrast_words", "experts", "contrast_as_printed")
 
 
+class Plan(NamedTuple):
+    """One way to train: by fine-tuning on one hypothesis, or few-shot, by a probe on several."""
+
+    recipe: Recipe
+    tokenizer: StanceMoETokenizer
+
+
+def plans(recipe: Recipe, data: LabelledData, target: str | None) -> tuple[Plan, Plan | None]:
+    """The plan to follow, and the few-shot one if the labels take sides and the encoder can weigh them.
+
+    Few labels are enough to correct a zero-shot model, but not to fine-tune its encoder.
+    """
+    fine_tuning = Plan(recipe, make_tokenizer(recipe, data, target))
+    question, hypotheses = fine_tuning.tokenizer.question, label_hypotheses(data.labels, recipe).values()
+    open_ended = ["{target}" in hypothesis for hypothesis in hypotheses]
+    answerable = all(open_ended) if question.needs_target else question.target or not any(open_ended)
+    if len(asked := tuple(dict.fromkeys(hypotheses))) < 2 or not answerable or not find_head(recipe.encoder):
+        return fine_tuning, None
+    frozen = replace(recipe, frozen_share=1.0, min_trained_layers=0)
+    few_shot = Plan(frozen, tokenizer_for(recipe, replace(question, hypotheses=asked)))
+    return few_shot if len(data.posts) < recipe.fine_tune_from else fine_tuning, few_shot
+
+
 def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
-    """It asks a hypothesis for each label that takes a side, if the encoder can weigh them, and otherwise one."""
     find_config(recipe.encoder, "encoder")
     needs_target = data.posts.targets is not None
     if recipe.guess_target and not (target or needs_target):
@@ -36,12 +59,7 @@ def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> St
                 "No target is given, so the model must learn from the labels alone what the stance is about. "
                 'That costs many points of F1: name it, as in --target "the new bridge".'
             )
-    hypotheses = tuple(dict.fromkeys(label_hypotheses(data.labels, recipe).values()))
-    open_ended = ["{target}" in hypothesis for hypothesis in hypotheses]
-    answerable = all(open_ended) if needs_target else target or not any(open_ended)
-    if len(hypotheses) < 2 or not answerable or not find_head(recipe.encoder):
-        hypotheses = (recipe.target_template,)
-    return tokenizer_for(recipe, Question(hypotheses, target and target.strip(), needs_target))
+    return tokenizer_for(recipe, Question((recipe.target_template,), target and target.strip(), needs_target))
 
 
 def tokenizer_for(recipe: Recipe, question: Question) -> StanceMoETokenizer:
@@ -58,13 +76,6 @@ def tokenizer_for(recipe: Recipe, question: Question) -> StanceMoETokenizer:
         target_template=question.hypotheses if others else question.hypotheses[0],
         keep_end=recipe.keep_end,
     )
-
-
-def for_rows(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer) -> Recipe:
-    """Few labels are enough to correct a zero-shot model, but not to fine-tune its encoder."""
-    if len(tokenizer.question.hypotheses) > 1 and len(data.posts) < recipe.fine_tune_from:
-        return replace(recipe, frozen_share=1.0, min_trained_layers=0)
-    return recipe
 
 
 def build_model(
@@ -86,8 +97,6 @@ def build_model(
     if model.entailment is not None:
         own = [asked.index(hypotheses[label]) if label in hypotheses else None for label in labels]
         start_at_zero_shot(model.entailment, recipe, own)
-        if model.head is not None:
-            torch.nn.init.zeros_(model.head.classifier.weight)
     use_direct_products(model)
     return model.to(process_state().device)
 

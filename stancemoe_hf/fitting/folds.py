@@ -88,7 +88,7 @@ class FoldFitter:
         self.features, self.test_features = features
         self.gold = data.ids(data.posts)
         self.targets = data.label_shares()
-        self.starts_at_zero_shot = getattr(model, "entailment", None) is not None
+        self.few_shot = getattr(model, "entailment", None) is not None
 
     def __call__(self, fold: int, progress: Progress) -> tuple[Any, FoldResult]:
         gc.collect()  # the last Trainer's objects refer to each other, and hold its optimizer's state
@@ -96,12 +96,10 @@ class FoldFitter:
         shared = [getattr(self.model, "tokenizer", None), *(p for p in self.model.parameters() if not p.requires_grad)]
         model = copy.deepcopy(self.model, {id(part): part for part in shared})
         training, validation = self.data.split(fold)
-        probe_only = self.starts_at_zero_shot and not self.recipe.min_trained_layers
-        if self.starts_at_zero_shot or self.recipe.probe_first:
-            calibrate_only = not (probe_only or self.recipe.probe_first)
-            line = self.probe.fit(self.probe_inputs[training], self.targets[training], calibrate_only)
+        if self.few_shot or self.recipe.probe_first:
+            line = self.probe.fit(self.probe_inputs[training], self.targets[training])
             self.probe.write(line, model)
-        if probe_only:
+        if self.few_shot:
             result = FoldResult(line(self.probe_inputs[validation]))
         else:
             rows = self.features.dataset(training, self.targets), self.features.dataset(validation, self.gold)

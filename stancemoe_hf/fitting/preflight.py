@@ -15,13 +15,12 @@ from ..data import Posts
 from ..data.labelled import LabelledData
 from ..data.splits import post_keys
 from ..model.errors import StanceMoEError
-from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..model.trunk import trunk_depth
-from ..runtime.devices import has_fast_bf16, uses_cpu
+from ..runtime.devices import has_fast_bf16, process_state, uses_cpu
 from ..runtime.processes import announce
 from ..scoring.pace import FASTER_ROUTE_SECONDS, LONG_RUN_SECONDS, duration
-from .building import skeleton
+from .building import Plan, skeleton
 from .features import MEMORY_BOUND
 from .recipe import Recipe
 
@@ -78,22 +77,25 @@ def check_disk(recipe: Recipe, data: LabelledData, tokenizer: StanceMoETokenizer
         )
 
 
-def announce_training(
-    model: StanceMoEForSequenceClassification, recipe: Recipe, data: LabelledData, folds: int
-) -> None:
-    """Say where the `folds` that are left will train and, on a CPU, about how long that will take."""
-    bf16 = has_fast_bf16(model.device)
+def announce_training(plan: Plan, data: LabelledData, folds: int, extra_passes: float) -> None:
+    """Say where the `folds` that are left will train and, on a CPU, about how long that will take.
+
+    `extra_passes` through the encoder, for each post, go into the zero-shot baseline.
+    """
+    (recipe, tokenizer), bf16 = plan, has_fast_bf16(process_state().device)
     announce("bf16" if bf16 else "fp32")
-    if model.device.type != "cpu":
+    if not uses_cpu():
         return
-    layers, frozen = model.config.text_config.num_hidden_layers, model.config.frozen_layers
+    config = skeleton(recipe.encoder).config
+    layers = config.num_hidden_layers
+    trained = layers - trunk_depth(layers, recipe.frozen_share, recipe.min_trained_layers)
     epochs = recipe.epochs_for(len(data.split(0)[0]))
-    # How many layers a token goes through in all. A step of training costs three passes, and one of validation one.
-    training = layers + (layers - frozen) * folds * epochs * (3 - 2 / data.fold_count)
-    tokens = training * _tokens(model.tokenizer, data.posts)
+    # Tokens times the layers that they go through. A step of training costs three passes, and one of validation one.
+    tokens = _tokens(tokenizer, data.posts) * (layers + trained * (folds * epochs * (3 - 2 / data.fold_count) - 1))
+    tokens += _tokens(tokenizer, data.posts) * layers * extra_passes
     if data.test is not None:
-        tokens += (frozen + (layers - frozen) * folds) * _tokens(model.tokenizer, data.test)
-    if (seconds := tokens * _seconds_a_token(model.config.text_config.hidden_size, bf16)) > LONG_RUN_SECONDS:
+        tokens += _tokens(tokenizer, data.test) * (layers + trained * (folds - 1))
+    if (seconds := tokens * _seconds_a_token(config.hidden_size, bf16)) > LONG_RUN_SECONDS:
         faster = " --recipe fast takes a fraction of that, at lower scores." * (seconds > FASTER_ROUTE_SECONDS / 2)
         logger.info(f"Training will take about {duration(seconds)}.{faster * (recipe.name != 'fast')}")
 

@@ -1,20 +1,26 @@
 """A linear probe: the model's last layers, fitted by logistic regression on what the untrained model hands them."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 from torch import Tensor, nn
 
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..stats.logistic import class_weights, fit_correction
 from .features import Tokenised
 
-# How far each kind of feature is expected to move a logit.
-ZERO_SHOT_SPREAD, ENTAILMENT_SPREAD, EXPERT_SPREAD = 0.3, 0.7, 1.0
+# The prior: how far each kind of feature is expected to move a logit.
+BIAS_SPREAD, ZERO_SHOT_SPREAD, ENTAILMENT_SPREAD, EXPERT_SPREAD = 0.3, 0.2, 1.5, 2.0
 LONE_SPREAD = 3.0  # of the experts, where nothing else knows the answer
+HALF_TRUST = 100  # labels at which the two wide kinds of feature get half of their spread
+LOOSER = 4  # times the spreads, for data on which the zero-shot answers are poor
+EVIDENCE = 3.0  # the gain in cross-validated log-likelihood that shows it
+INNER_FOLDS = 4
 
 
 class Line(NamedTuple):
@@ -49,16 +55,26 @@ class Probe:
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])))
             return features.by_post(read, self.model.device)
 
-    def fit(self, inputs: NDArray, targets: NDArray, calibrate_only: bool = False) -> Line:
-        """`targets` are each row's probabilities. `calibrate_only` reads nothing but the zero-shot logits."""
-        row_weights = targets @ class_weights(targets, self.class_balance)
+    def fit(self, inputs: NDArray, targets: NDArray) -> Line:
+        """`targets` are each row's probabilities. The result leaves the zero-shot answers only as they require."""
+        if self.zero_shot is None or len(inputs) < INNER_FOLDS:
+            return self._fit(inputs, targets, 1)
+        parts = [np.arange(len(inputs)) % INNER_FOLDS == part for part in range(INNER_FOLDS)]
+
+        def likelihood(freedom: float) -> float:
+            logits = [self._fit(inputs[~held], targets[~held], freedom)(inputs[held]) for held in parts]
+            return sum((targets[held] * log_softmax(x, axis=1)).sum() for held, x in zip(parts, logits, strict=True))
+
+        return self._fit(inputs, targets, LOOSER if likelihood(LOOSER) > likelihood(1) + EVIDENCE else 1)
+
+    def _fit(self, inputs: NDArray, targets: NDArray, freedom: float) -> Line:
+        fit = partial(fit_correction, targets=targets, row_weights=targets @ class_weights(targets, self.class_balance))
         if self.zero_shot is None:
-            (weight,), bias = fit_correction([inputs], [LONE_SPREAD], np.zeros_like(targets), targets, row_weights)
+            (weight,), bias = fit([inputs], [LONE_SPREAD, LONE_SPREAD], np.zeros_like(targets))
             return Line(weight, bias)
-        start, others = self.zero_shot(inputs), 0 if calibrate_only else 1
-        blocks = [start, *np.hsplit(inputs, [self.hidden])]
-        spreads = [ZERO_SHOT_SPREAD, others * EXPERT_SPREAD, others * ENTAILMENT_SPREAD]
-        (mix, *weights), bias = fit_correction(blocks, spreads, start, targets, row_weights)
+        start, trust = self.zero_shot(inputs), min(1.2, freedom * len(inputs) / (len(inputs) + HALF_TRUST))
+        spreads = [freedom * ZERO_SHOT_SPREAD, trust * EXPERT_SPREAD, trust * ENTAILMENT_SPREAD, freedom * BIAS_SPREAD]
+        (mix, *weights), bias = fit([start, *np.hsplit(inputs, [self.hidden])], spreads, start)
         mix = mix + np.eye(len(mix))
         return Line(mix @ self.zero_shot.weight + np.hstack(weights), mix @ self.zero_shot.bias + bias)
 

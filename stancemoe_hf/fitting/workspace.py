@@ -26,7 +26,14 @@ LOCK = ".lock"
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 BEFORE_SETTINGS = {"run", LOCK, f".settings.json{UNFINISHED}"}
 # A run that was stopped this early has nothing to lose, so the folder is free for other settings.
-BEFORE_ANY_WORK = BEFORE_SETTINGS | {".gitignore", "settings.json", "rows.json", "posts.json", "folds.json"}
+BEFORE_ANY_WORK = BEFORE_SETTINGS | {
+    ".gitignore",
+    "settings.json",
+    "rows.json",
+    "references.json",
+    "posts.json",
+    "folds.json",
+}
 
 
 def run_settings(command: str, recipe: Recipe, data: LabelledData, **more: Any) -> dict[str, Any]:
@@ -55,6 +62,7 @@ def claim(output: Path, settings: dict[str, Any], data: LabelledData) -> Iterato
             _refuse_other_settings(output, read_json(record / "settings.json"), settings)
         else:
             remove(record / "posts.json")  # where format 1 kept the posts
+            remove(record / "references.json")
             versions = {name: version(name) for name in LIBRARIES}
             write_json(record / "settings.json", {"format_version": RECORD_VERSION, **settings, "versions": versions})
         # This keeps the record out of git and out of `hf upload`, which reads only the one at the top.

@@ -5,7 +5,7 @@ opposing_template: "The author opposes {target}."
 rival_template: "The author supports {target} or opposes {rival}."
 neutral_threshold: -2.5
 guess_target: true
-fine_tune_from: 400
+fine_tune_from: 300
 frozen_share: 0.83
 min_trained_layers: 4
 folds: 3

@@ -82,7 +82,8 @@ class Scored:
 class RunRecord:
     """The rows and each fold's logits. Fold weights, calibration and scores all follow from them.
 
-    `baselines` maps a name, such as "zero-shot", to its out-of-fold `metrics.score` and `predicted` class ids.
+    `baselines` maps a name, such as "zero-shot", to its out-of-fold `metrics.score` and `predicted` class ids,
+    with -1 for a row that it did not read.
     `learning_curve` holds the out-of-fold `f1` that fewer `labels` give.
     """
 
@@ -182,6 +183,11 @@ class RunRecord:
                 name: {"mean": x.mean().item(), "std": metrics.spread(x)} for name, x in folds.items()
             }
         return result
+
+    def f1_beside(self, baseline: str) -> float:
+        """The out-of-fold macro-F1 on the rows that a baseline scored."""
+        rows = np.array(self.baselines[baseline]["predicted"]) >= 0
+        return metrics.macro_f1(self.gold[rows], self.logits[rows])
 
     def save_scores(self, folder: Path, **extra: Any) -> None:
         write_array(folder / "out_of_fold_logits.npy", self.logits)

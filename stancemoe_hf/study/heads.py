@@ -79,7 +79,5 @@ def with_head(
     set_seed(seed)
     variant = Variant(config, model.encoder)
     variant.tokenizer, variant.markers = model.tokenizer, model.markers
-    if model.entailment is not None:  # every row starts as the same zero-shot classifier
-        variant.entailment = model.entailment
-        nn.init.zeros_(variant.get_parameter("head.classifier.weight"))
+    variant.entailment = model.entailment  # a few-shot row starts as the same zero-shot classifier
     return variant.to(model.device).eval()

@@ -10,7 +10,7 @@ from typing import Any
 from ..data import USUAL_COLUMNS, Columns, Source
 from ..data.labelled import LabelledData
 from ..data.splits import read_data
-from ..fitting.building import for_rows, make_tokenizer
+from ..fitting.building import plans
 from ..fitting.folds import cross_validate, finished_folds
 from ..fitting.preflight import summarise, summarise_rows
 from ..fitting.recipe import Recipe, load_recipe
@@ -64,8 +64,7 @@ def compare(
     if all(method.family == "classical" for method in chosen):
         summarise_rows(rows)
     else:
-        tokenizer = make_tokenizer(recipe, rows, target)
-        fitted = for_rows(recipe, rows, tokenizer)
+        fitted, tokenizer = plans(recipe, rows, target)[0]
         summarise(rows, tokenizer, fitted)
     with claim(output, run_settings("compare", recipe, rows, target=target), rows) as folder:
         fitters = Fitters(fitted, rows, tokenizer, target, folder)

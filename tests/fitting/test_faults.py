@@ -90,7 +90,7 @@ def test_a_disk_that_fills_up_is_named_and_the_run_resumes(arguments, trained, t
         assert main(command) == 1
         assert "Make room" in capsys.readouterr().err
         with monkeypatch.context() as patch:  # as if another program took the room after the check
-            patch.setattr("stancemoe_hf.tasks.train.check_disk", lambda *_: None)
+            patch.setattr("stancemoe_hf.tasks.run.check_disk", lambda *_: None)
             assert main(command) == 1
         assert "disk is full" in capsys.readouterr().err
         subprocess.run(["mount", "-o", "remount,size=20m", tmp_path], check=True)
@@ -134,7 +134,7 @@ def test_plain_accelerate_launch_gets_every_core(tmp_path):
 
 def test_a_run_stopped_before_its_first_fold_leaves_the_folder_free(posts_file, tiny_recipe, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("stancemoe_hf.tasks.train.build_model", lambda *_: sys.exit())
+        patch.setattr("stancemoe_hf.tasks.run.build_model", lambda *_: sys.exit())
         train(posts_file, tmp_path, recipe=tiny_recipe)
     assert train(posts_file, tmp_path, recipe=tiny_recipe, target="ferry", folds=2, epochs=1).settings["target"]
 

@@ -8,7 +8,11 @@ from stancemoe_hf import Predictor, RunRecord, StanceMoEError, evaluate, predict
 from stancemoe_hf.cli import main
 from stancemoe_hf.fitting.entailment import SHARPNESS
 from stancemoe_hf.fitting.hypotheses import label_hypotheses
+from stancemoe_hf.fitting.probe import Line, Probe
 from stancemoe_hf.fitting.recipe import load_recipe
+from stancemoe_hf.scoring.torch_model import load_network
+from stancemoe_hf.study import references
+from stancemoe_hf.tasks.report.verdict import verdict
 from tests.encoders import ROWS, TEXTS, save_encoder
 
 POSTS = ["", *TEXTS[:6]]
@@ -129,14 +133,38 @@ def test_a_dozen_labels_are_enough(entailment_encoder, tmp_path, capsys):
     assert RunRecord.load(tmp_path / "model").fold_weights == pytest.approx([1 / 3] * 3)
 
 
-def test_more_labels_fine_tune_on_both_hypotheses(entailment_encoder, tmp_path):
-    frame = pd.DataFrame(ROWS[:60])
-    options = {"encoder": entailment_encoder, "fine_tune_from": 40, "min_steps": 0, "min_trained_layers": 1, **SMALL}
-    record = train(frame[:45], tmp_path, test=frame[45:], folds=2, **options)
-    assert all(result.history for result in record.results)
+@pytest.mark.parametrize("probe_wins", [False, True])
+def test_more_labels_fine_tune_unless_that_does_worse(probe_wins, entailment_encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(references, "MOST_ROWS", 60)
+    if not probe_wins:  # as it would on this encoder, whose layers are random
+        monkeypatch.setattr(references, "WORTH_TWO_PASSES", 1)
+    frame = pd.DataFrame(ROWS[:100])
+    options = {"encoder": entailment_encoder, "fine_tune_from": 40, "min_steps": 0, "folds": 2, "learning_rate": 0.0}
+    record = train(frame[:80], tmp_path, test=frame[80:], **options, **SMALL)
+    assert [bool(result.history) for result in record.results] == [not probe_wins] * 2
+    assert record.baselines["zero-shot"]["rows"] == 60
     exact = Predictor(tmp_path, precision="fp32")
-    assert len(exact.question.hypotheses) == 2
+    assert len(exact.question.hypotheses) == 1 + probe_wins
     np.testing.assert_allclose(exact(record.test.posts.texts).probabilities, record.test.probabilities, atol=1e-4)
+
+    (tmp_path / "run/fold-1.json").unlink()
+    again = train(frame[:80], tmp_path, test=frame[80:], **options, **SMALL)
+    np.testing.assert_allclose(again.logits, record.logits, atol=1e-5)
+    assert "On 60 posts" in verdict(again).findings["zero-shot"].evidence
+
+
+def test_the_probe_keeps_good_zero_shot_answers_and_leaves_useless_ones(few_shot_model):
+    probe, random = Probe(load_network(few_shot_model / "fold-0"), 0.5), np.random.default_rng(0)
+    gold, width = np.arange(600) % 3, probe.zero_shot.weight.shape[1]
+    inputs = random.normal(size=(600, width))
+    inputs[:, :3] += 3 * np.eye(3)[gold]
+
+    def accuracy(start, labels):
+        probe.zero_shot = Line(np.eye(3, width, start), np.zeros(3))
+        return (probe.fit(inputs[:labels], np.eye(3)[gold[:labels]])(inputs[100:]).argmax(1) == gold[100:]).mean()
+
+    assert accuracy(0, 9) > (inputs[100:, :3].argmax(1) == gold[100:]).mean() - 0.01
+    assert accuracy(10, 60) > 0.75
 
 
 def test_labels_with_no_evident_meaning_are_fine_tuned_on_one(entailment_encoder, tmp_path):

@@ -37,14 +37,16 @@ def verdict(record: RunRecord) -> Verdict:
 
 
 def _against_baseline(record: RunRecord, name: str, theirs: dict[str, Any]) -> Finding:
-    scored = record.out_of_fold
-    both = scored.predicted[None], np.array([theirs["predicted"]])
-    difference = gain(scored.gold, *both, len(record.data.labels), scored.posts.groups)
-    ours, low, high = record.metrics["out_of_fold"], difference["low"], difference["high"]
+    scored, predicted = record.out_of_fold, np.array(theirs["predicted"])
+    rows = np.flatnonzero(predicted >= 0)  # zero-shot reads a sample of many rows
+    both, groups = (scored.predicted[None, rows], predicted[None, rows]), scored.posts.groups
+    difference = gain(scored.gold[rows], *both, len(record.data.labels), groups and [groups[row] for row in rows])
+    ours, low, high = record.f1_beside(name), difference["low"], difference["high"]
     return Finding(
         f"Better than {name}?",
         "Yes" if low > 0 else "No" if high < 0 else "Cannot tell",
-        f"Out of fold, macro-F1 is {_points(ours['f1'])} against {_points(theirs['f1'])}; {_difference(low, high)}.",
+        f"On {len(rows):,} posts, out of fold, macro-F1 is {_points(ours)} against {_points(theirs['f1'])}; "
+        f"{_difference(low, high)}.",
     )
 
 
