@@ -103,7 +103,7 @@ def quantize(model: Model, run: Callable[[Model], object]) -> Model:
     run(twin)
     for hook in hooks:
         hook.remove()
-    project_positions(twin, set(inputs))
+    _project_positions(twin, set(inputs))
     quantizers = {sample: TokenQuantizer(sample) for sample in set(inputs.values())}
     made: dict[Tensor, Int8Linear] = {}
     for name, linear in linears.items():
@@ -114,8 +114,7 @@ def quantize(model: Model, run: Callable[[Model], object]) -> Model:
     return twin
 
 
-@torch.no_grad()
-def project_positions(twin: nn.Module, used: set[Tensor]) -> None:
+def _project_positions(twin: nn.Module, used: set[Tensor]) -> None:
     """Project DeBERTa's positions once, in the layers whose weights are `used`."""
     tables: dict[Tensor, ProjectedPositions] = {}
     stacks: list[Any] = [module for module in twin.modules() if type(module).__name__ == "DebertaV2Encoder"]

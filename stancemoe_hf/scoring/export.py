@@ -18,7 +18,7 @@ from ..model.integrity import checksums
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.batching import Encoded, pad, take
 from ..runtime.files import staged, write_json
-from ..runtime.quantization import project_positions, sharing_copy
+from ..runtime.quantization import sharing_copy
 from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, lead, without_telemetry
 from .torch_model import run_model
 
@@ -81,10 +81,11 @@ def _write_graphs(model: StanceMoEForSequenceClassification, encoded: Encoded, e
     import onnx
     from onnxscript.optimizer import optimize
 
+    from .onnx_attention import use_constant_positions
     from .onnx_quantization import RUNTIME_OPS, normalised_inputs, quantize_products
 
     model = sharing_copy(model)
-    project_positions(model, set(model.parameters()))
+    use_constant_positions(model)
     # Rows of different lengths, so that the exporter sees padding and does not take the mask for a constant.
     example = pad(take(encoded, range(3)), model.tokenizer.pad_token_id)
     inputs = {name: torch.from_numpy(values).to(model.device) for name, values in example.items()}

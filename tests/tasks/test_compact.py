@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+import torch
 from transformers import pipeline
 
 from stancemoe_hf import (
@@ -112,7 +113,13 @@ def test_predict_uses_the_int8_graph_and_keeps_the_labels(student):
 
 
 def test_deberta_is_exported_for_lengths_within_and_beyond_its_positions(encoder_of, tmp_path):
-    model = StanceMoEForSequenceClassification.from_encoder(encoder_of("deberta-v3"), ["a", "b"], max_length=48)
+    words = {"cue_words": ["the"], "contrast_words": ["but"]}  # words of many tokens take minutes to trace
+    model = StanceMoEForSequenceClassification.from_encoder(
+        encoder_of("deberta-v3"), ["a", "b"], max_length=48, **words
+    )
+    for name, parameter in model.named_parameters():  # so that positions matter
+        if "query_proj" in name or "key_proj" in name:
+            parameter.data.normal_(0, 0.3, generator=torch.Generator().manual_seed(len(name)))
     model.save_pretrained(tmp_path)
     assert export(model, tmp_path, TEXTS[:40], None)["export_error"] < 1e-5
     exact = Graph(tmp_path / "onnx/model.onnx")
