@@ -23,8 +23,8 @@ TIMES = 10
 
 
 def timed(name: str, *arguments: Any) -> None:
-    _, seconds, _ = measure([COMMAND, *arguments])
-    print(f"{name}: {seconds:.2f} s", flush=True)
+    _, seconds, megabytes = measure([COMMAND, *arguments])
+    print(f"{name}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
 
 
 def enlarge(model: Path, record: RunRecord, folder: Path) -> Path:

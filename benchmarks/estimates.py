@@ -13,19 +13,13 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from processes import measure
+from answers import timed
 
 from stancemoe_hf.data import open_table, write_table
 from stancemoe_hf.store.held_out import HeldOut
 from stancemoe_hf.store.locating import model_id
 
-COMMAND = Path(sys.executable).with_name("stancemoe")
 CHARACTERS = 280
-
-
-def timed(name: str, *arguments: Any) -> None:
-    _, seconds, megabytes = measure([COMMAND, *arguments])
-    print(f"{name}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
 
 
 def main(model: str, count: int, scratch: Path) -> None:

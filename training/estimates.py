@@ -105,7 +105,9 @@ def repeat(whole: Corpus, estimator: Estimator, strata: NDArray, size: int, draw
     value, low, high = np.ma.masked_invalid(found).transpose(2, 0, 1, 3)  # (draws, figures, labels)
     covered = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
     errors = [(np.ma.array(x - truth, mask=value.mask) ** 2).mean(0) for x in (np.array(alone), value)]
-    often = covered.count(0) >= draws / 2  # A figure that is seldom given has too few draws to be judged alone.
+    often = (
+        covered.count(0) >= covered.count(0).max() / 2
+    )  # A figure that is seldom given has too few draws to be judged alone.
     result = {
         "given": 1 - value.mask.mean(),
         "coverage": covered.mean(),

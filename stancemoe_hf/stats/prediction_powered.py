@@ -226,6 +226,8 @@ def _reaches(variance: NDArray, parts: NDArray, rooms: NDArray, spread: float, t
     critical = stdtrit(max(freedom, 1), 0.975) ** 2
     damping = 1 + critical * step / total
     half = critical * skew / (2 * damping)
+    # A bounded label's variance cannot stay as high far from the estimate. That holds less the more the scores explain.
+    variance /= damping ** np.minimum(2 - rooms.sum(0), 1) ** 2
     # The second is Wilson's limit for errors of which none was seen.
     return np.maximum(half + np.sqrt(half**2 + critical * variance), critical * unseen / damping)
 
