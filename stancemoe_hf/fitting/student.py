@@ -13,7 +13,7 @@ from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.files import remove, write_json
 from ..scoring.cascade import choose_threshold, is_unsure
 from ..scoring.scorer import Scorer
-from ..scoring.torch_model import run_model
+from ..scoring.torch_model import run_model, tokenizer_of
 from ..stats.metrics import calibration_error, macro_f1
 from ..store.compact_record import CompactRecord
 from ..store.folder import save_single
@@ -37,10 +37,10 @@ def save_student(
     folder, test, rows = output / "run", data.labelled.test, data.held_out_rows
 
     def logits(posts: Posts) -> NDArray:
-        return run_model(student, student.tokenizer(posts.texts, posts.targets))[0]
+        return run_model(student, tokenizer_of(student)(posts.texts, posts.targets))[0]
 
     held_out = logits(data.held_out)
-    result.validation_logits, result.test_logits = held_out[: len(rows)], test and logits(test)
+    result.validation_logits, result.test_logits = held_out[: len(rows)], logits(test) if test else None
     if result.diverged or not np.isfinite(held_out).all():
         raise StanceMoEError("The student diverged. Try another --encoder or --seed, with a new --output.")
     record = original and CompactRecord(data.labelled, rows, result, original.out_of_fold.logits)
@@ -56,7 +56,7 @@ def save_student(
     cascade = {"teacher": teacher.identity, "threshold": threshold, "asked": is_unsure(ours, threshold).mean().item()}
     measured = {"basis": "held-out posts", "rows": len(ours), "agreement": _agreement(ours, theirs), "cascade": cascade}
     summary: dict[str, Any] = {}
-    if test:
+    if test and result.test_logits is not None:
         scored = Scored(test, data.labelled.ids(test), result.test_logits / temperature)
         if original and original.test and original.test.posts is test:
             theirs = original.test.probabilities

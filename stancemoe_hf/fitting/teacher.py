@@ -60,8 +60,15 @@ def split_for_student(
     seed: int,
 ) -> DistillationData:
     def read(source: Source, labelled: bool) -> Posts:
-        known = {"target": teacher.question.target, "known_labels": teacher.labels, "trained_on": teacher.trained_on}
-        found = read_posts(source, columns, labelled=labelled, with_targets=teacher.needs_target, **known)
+        found = read_posts(
+            source,
+            columns,
+            labelled=labelled,
+            with_targets=teacher.needs_target,
+            target=teacher.question.target,
+            known_labels=teacher.labels,
+            trained_on=teacher.trained_on,
+        )
         if teacher.needs_target and not found.targets:
             raise StanceMoEError("The model needs a target with each post. Name its column with --target-column.")
         return found if teacher.needs_target else replace(found, targets=None)

@@ -20,7 +20,7 @@ from ..runtime.batching import Encoded, pad, take
 from ..runtime.files import staged, write_json
 from ..runtime.quantization import sharing_copy
 from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, lead, without_telemetry
-from .torch_model import run_model
+from .torch_model import run_model, tokenizer_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -38,8 +38,8 @@ def export(
 ) -> dict[str, Any]:
     """Add the graphs and the result of their check to the model's `folder`. `texts` are posts to check on."""
     extremes = _extreme_posts(model.config, texts)
-    encoded = model.tokenizer([*extremes, *texts], targets and [targets[0]] * len(extremes) + targets)
-    expected, pad_id = run_model(model, encoded)[0], model.tokenizer.pad_token_id
+    encoded = tokenizer_of(model)([*extremes, *texts], targets and [targets[0]] * len(extremes) + targets)
+    expected, pad_id = run_model(model, encoded)[0], tokenizer_of(model).pad_token_id
     with staged((folder / EXACT).parent) as scratch, _quiet(), without_telemetry():
         scratch.mkdir()
         _write_graphs(model, encoded, scratch / Path(EXACT).name, scratch / Path(INT8).name)
@@ -87,7 +87,7 @@ def _write_graphs(model: StanceMoEForSequenceClassification, encoded: Encoded, e
     model = sharing_copy(model)
     use_constant_positions(model)
     # Rows of different lengths, so that the exporter sees padding and does not take the mask for a constant.
-    example = pad(take(encoded, range(3)), model.tokenizer.pad_token_id)
+    example = pad(take(encoded, range(3)), tokenizer_of(model).pad_token_id)
     inputs = {name: torch.from_numpy(values).to(model.device) for name, values in example.items()}
     program: Any = torch.onnx.export(
         model,
@@ -104,7 +104,7 @@ def _write_graphs(model: StanceMoEForSequenceClassification, encoded: Encoded, e
     onnx.save(proto, exact, save_as_external_data=True, location=Path(WEIGHTS).name)
     shutil.copymode(exact, exact.with_name(Path(WEIGHTS).name))  # it is written for its owner only
     # What is not rounded stays in that file, of whose embeddings ONNX Runtime reads only the rows that posts use.
-    samples = _sample(proto, normalised_inputs(proto.graph), rounded, encoded, model.tokenizer.pad_token_id)
+    samples = _sample(proto, normalised_inputs(proto.graph), rounded, encoded, tokenizer_of(model).pad_token_id)
     quantize_products(proto.graph, exact.parent, samples)
     proto.opset_import.append(RUNTIME_OPS)
     onnx.save(proto, rounded)

@@ -115,7 +115,11 @@ def _speedup(width: int) -> float:
     use_direct_products(rival)
     if packs_bf16(tokens.device):
         round_matrices(rival, packed=True)
-    turns = [[timeit.timeit(lambda x=x: x(tokens.clone()), number=1) for x in (rival, rounded)] for _ in range(10)]
+
+    def seconds(layer: nn.Module) -> float:
+        return timeit.timeit(partial(layer, tokens.clone()), number=1)
+
+    turns = [(seconds(rival), seconds(rounded)) for _ in range(10)]
     slow, fast = map(min, zip(*turns, strict=True))
     return slow / fast
 

@@ -8,7 +8,7 @@ import torch
 from ..model.ensemble import StanceMoEEnsemble
 from ..model.trunk import splits_exactly, trunk_names
 from ..store.run_record import RunRecord
-from .torch_model import Network, load_network, run_model
+from .torch_model import Network, load_network, run_model, tokenizer_of
 
 MIN_AGREEMENT = 0.994  # int8 changes a few labels too, and together they should keep 99%
 MIN_WIDTH = 256  # a smaller model is not worth any changed label
@@ -35,7 +35,7 @@ def merge_folds(ensemble: Network) -> None:
         if weight
     ]
     means = {
-        name: torch.nn.Parameter(sum(share * own.get_parameter(name) for own, share in used))
+        name: torch.nn.Parameter(torch.stack([share * own.get_parameter(name) for own, share in used]).sum(0))
         for name, _ in encoder.named_parameters()
         if name not in shared
     }
@@ -61,7 +61,7 @@ def merged_agreement(model: str | Path, record: RunRecord) -> float | None:
     scored = record.out_of_fold
     confidence = scored.probabilities[record.kept_rows].max(1)
     posts = scored.posts.take(record.kept_rows[np.argsort(confidence, kind="stable")[:CHECKED_POSTS]])
-    encoded = ensemble.tokenizer(posts.texts, posts.targets)
+    encoded = tokenizer_of(ensemble)(posts.texts, posts.targets)
     apart = run_model(ensemble, encoded)[0]
     merge_folds(ensemble)
     moves, logits = run_model(ensemble, encoded)[0] - apart, scored.logits[record.kept_rows]

@@ -35,14 +35,19 @@ def load_network(model: str | Path, tokenizer: StanceMoETokenizer | None = None,
     return network.to(device or process_state().device)
 
 
+def tokenizer_of(network: Network) -> StanceMoETokenizer:
+    assert network.tokenizer is not None, "load_network and from_encoder both attach one"
+    return network.tokenizer
+
+
 @torch.inference_mode()
 def run_model(model: Network, encoded: Encoded, bf16: bool = False) -> tuple[NDArray, NDArray]:
     """The logits of tokenised posts, in their order, and the share of folds that agree with each label, or NaN."""
     count = len(encoded["input_ids"])
     logits, agreement = np.empty((count, model.config.num_labels)), np.full(count, np.nan)
     options = {"output_fold_logits": True} if isinstance(model, StanceMoEEnsemble) else {}
-    limit = model.tokenizer.model_max_length if model.device.type in FEW_SHAPES else None
-    for rows, batch in batches_on(model.device, encoded, model.tokenizer.pad_token_id, bf16, limit):
+    limit = tokenizer_of(model).model_max_length if model.device.type in FEW_SHAPES else None
+    for rows, batch in batches_on(model.device, encoded, tokenizer_of(model).pad_token_id, bf16, limit):
         output = model(**batch, **options)
         logits[rows] = output.logits.cpu().numpy()[: len(rows)]
         if options:

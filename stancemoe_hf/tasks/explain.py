@@ -26,7 +26,7 @@ from ..runtime.progress import progress_bar
 from ..scoring.corpus import target_in_force
 from ..scoring.int8 import checked_int8_twin
 from ..scoring.merging import merge_if_checked
-from ..scoring.torch_model import Network, run_model
+from ..scoring.torch_model import Network, run_model, tokenizer_of
 from ..scoring.torch_scorer import TorchScorer
 
 WORDS = 5
@@ -64,8 +64,10 @@ def explain(
     target = target_in_force(scorer, target)
     targets: Any = None
     if is_table:
-        known = {"target": target or scorer.question.target, "trained_on": scorer.trained_on}
-        table = read_posts(posts, columns, labelled=False, with_targets=scorer.needs_target and not target, **known)
+        fixed, wanted = target or scorer.question.target, scorer.needs_target and not target
+        table = read_posts(
+            posts, columns, labelled=False, with_targets=wanted, target=fixed, trained_on=scorer.trained_on
+        )
         texts, targets = table.texts, table.targets
     if scorer.needs_target and not (target or targets):
         raise StanceMoEError("This model needs to know what the stance is about. Say so with --target.")
@@ -82,7 +84,7 @@ def explain_post(
     network: Network, text: str, target: str | None = None, words: int = WORDS, twin: Network | None = None
 ) -> dict[str, Any]:
     """`network` is an ensemble, one of its folds or a single model. Its int8 `twin` does all but the gradient."""
-    post, config, fast = TokenisedPost(network.tokenizer, text, target), network.config, twin or network
+    post, config, fast = TokenisedPost(tokenizer_of(network), text, target), network.config, twin or network
     labels, parts = config.labels, [*config.experts, *["entailment"] * bool(config.entailment_activation)]
     inputs = {name: torch.tensor([ids], device=network.device) for name, ids in post.inputs.items()}
     with torch.no_grad():
@@ -156,7 +158,9 @@ class TokenisedPost:
 def _sensitivity(fold: StanceMoEForSequenceClassification, inputs: dict[str, torch.Tensor], label: int) -> NDArray:
     """For each token, the length of gradient × embedding for the label's log-odds."""
     embeddings = fold.get_input_embeddings()
-    gain = torch.ones(*inputs["input_ids"].shape, embeddings.embedding_dim, device=fold.device, requires_grad=True)
+    gain = torch.ones(
+        *inputs["input_ids"].shape, embeddings.get_parameter("weight").shape[1], device=fold.device, requires_grad=True
+    )
     # Every hypothesis's pair begins with the post, and is shorter than the input that holds them all.
     with embeddings.register_forward_hook(lambda _, __, vectors: vectors * gain[:, : vectors.shape[1]]):
         logits = fold(**inputs).logits[0]
