@@ -32,7 +32,9 @@ class ConstantPositionAttention(nn.Module):
             products = tokens.reshape(heads, batch * length, size) @ table[near].permute(1, 2, 0)
             return products.view(heads, batch, length, 2 * length).gather(3, index.expand(heads, batch, -1, -1))
 
-        scores = query @ key.mT + by_distance(query, self.position_keys, distance)
+        # In three dimensions, ONNX Runtime folds the transposition into the product. In four it makes a slow copy.
+        scores = (query.flatten(0, 1) @ key.flatten(0, 1).mT).view(heads, batch, length, length)
+        scores = scores + by_distance(query, self.position_keys, distance)
         scores = (scores + by_distance(key, self.position_queries, distance.T).mT) / (3 * size) ** 0.5
         weights = torch.where(mask.transpose(0, 1).bool(), scores, torch.finfo(scores.dtype).min).softmax(3)
         return (weights @ value).permute(1, 2, 0, 3).reshape(batch, length, heads * size), None
