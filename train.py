@@ -2,8 +2,7 @@
 
 import sys
 
-if __name__ == "__main__":
-    sys.argv[:1] = ["stancemoe", "train"]  # before the import, which leaves torch for later under this name
-    from stancemoe_hf.cli import main
+from stancemoe_command import main
 
-    sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))

@@ -1,8 +1,6 @@
 """Stance detection with StanceMoE. Importing the package lets transformers load its models with no flag."""
 
-import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 # Each public name and its module, which is imported on first use.
@@ -39,6 +37,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f".{_EXPORTS[name]}", __name__), name)
 
 
-# The command's --help must not wait seconds for torch; the commands import the model when they need it.
-if Path(sys.argv[0]).name not in ("stancemoe", "stancemoe.exe"):
-    import_module(".model.ensemble", __name__)
+import_module(".model.ensemble", __name__)  # it registers the models with the Auto classes

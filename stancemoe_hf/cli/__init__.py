@@ -11,13 +11,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from ..model.errors import StanceMoEError
 
 # In the order of --help.
-COMMANDS = "zero-shot train predict sample shares regress evaluate report explain compact push compare demo"
+COMMANDS = (
+    *("zero-shot", "train", "predict", "sample", "shares", "regress"),
+    *("evaluate", "report", "explain", "compact", "push", "compare", "demo"),
+)
 
 # The libraries read these when they are imported. A user's own setting wins.
 QUIET_LIBRARIES = {
@@ -109,14 +111,12 @@ class _Version(argparse.Action):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="stancemoe", description="Train stance detectors on a spreadsheet, and label posts with them."
+        prog="stancemoe", description="Detect stance from few labels or none, and estimate shares with intervals."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS.split():
-        if not find_spec(path := f"{__name__}.{name.replace('-', '_')}"):
-            continue
-        module = import_module(path)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name.replace('-', '_')}")
         description = (module.__doc__ or "").strip()
         command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
         module.add_arguments(command)

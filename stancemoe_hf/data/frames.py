@@ -31,17 +31,20 @@ def read_parquet(handle: BinaryIO, name: str) -> Table:
 
 def read_hub(spelling: str) -> Table:
     """Read `hf:NAME`, `hf:NAME:CONFIG` or `hf:NAME:CONFIG:SPLIT`. CONFIG may be empty; the split defaults to train."""
-    from datasets import load_dataset
+    import datasets
     from datasets.exceptions import DatasetsError
 
     name, config, split = [*spelling.removeprefix(HUB_PREFIX).split(":", 2), "", ""][:3]
     split = split or "train"
+    counted, datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS, False  # telemetry
     try:
-        dataset = load_dataset(name, config or None, split=split, **_exact_csv(name, config or None))
+        dataset = datasets.load_dataset(name, config or None, split=split, **_exact_csv(name, config or None))
     except (OSError, ValueError, RuntimeError, DatasetsError) as error:
         cause = " ".join(str(error).split())[:400]
         fix = "Download its data files and name those." if "script" in cause else "The form is hf:NAME:CONFIG:SPLIT."
         raise StanceMoEError(f"Could not load {spelling}: {cause}\n{fix}") from None
+    finally:
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counted
     return read_dataset(dataset, spelling)
 
 
