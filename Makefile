@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test test-oldest
 
 demo: .venv/.installed
 	$(BIN)/stancemoe demo
@@ -17,3 +17,8 @@ test: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[onnx,dev]"
 	touch $@
+
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet --constraint constraints-oldest.txt --editable ".[onnx,dev]"
+	.venv-oldest/bin/pytest -n 2 --dist loadfile

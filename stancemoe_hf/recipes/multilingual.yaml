@@ -7,5 +7,6 @@ min_steps: 120
 fine_tune_from: 300
 learning_rate: 1.0e-4
 class_balance: 1.0
+neutral_threshold: -1
 cue_words: english+arabic
 contrast_words: english+arabic

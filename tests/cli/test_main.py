@@ -83,7 +83,8 @@ def test_a_fault_of_ours_keeps_its_traceback(monkeypatch):
 
 def test_a_closed_pipe_is_quiet():
     code = (
-        "import sys, stancemoe_command; stancemoe_command.skip_registration(); from stancemoe_hf.cli import evaluate, main;"
+        "import sys, stancemoe_command; stancemoe_command.skip_registration();"
+        "from stancemoe_hf.cli import evaluate, main;"
         "evaluate.run = lambda args: print('x' * 1_000_000); sys.exit(main(['evaluate', 'm', 'd']))"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
