@@ -174,7 +174,7 @@ def test_the_command_prints_saves_and_draws_without_torch(sheet, tmp_path):
     CORPUS.to_csv(tmp_path / "all.csv", index=False)
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     script = (
-        "import sys; sys.argv[0] = 'stancemoe'; from stancemoe_hf.cli import main\n"
+        "import sys; from stancemoe_command import main\n"
         "assert not main('sample all.csv --output more.xlsx --exclude sheet.csv'.split())\n"
         "assert not main('regress all.csv --checked sheet.csv --label favor --on party'.split())\n"
         "assert not main('shares all.csv --checked sheet.csv --period week --plot a.png --output a.csv'.split())\n"
