@@ -145,7 +145,7 @@ def test_near_ties_get_the_exact_scores(student):
 
 def test_the_commands_run_the_graph_without_importing_torch(student, test_file, tmp_path):
     commands = [["evaluate", student, test_file], ["predict", student, test_file, "--output", tmp_path / "out.csv"]]
-    script = "import sys; sys.argv[0] = 'stancemoe'; from stancemoe_hf.cli import main; "
+    script = "import sys; from stancemoe_command import main; "
     script += f"print(*map(main, {json.dumps(commands, default=str)}), 'torch' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PATH": ""})  # no GPU tools
     assert output.splitlines()[-1] == b"0 0 False"

@@ -100,9 +100,10 @@ def test_an_entailment_head_has_a_share_of_the_logits(name, request, capsys):
     assert list(found["expert_logits"]) == [*found["gate_weights"], "entailment"]
     logits = predictor(found["text"]).logits[0]
     assert pd.DataFrame(found["expert_logits"]).sum(axis=1).tolist() == pytest.approx(logits, abs=1e-4)
-    rest = " ".join(word for word in found["text"].split() if word.lower() != found["words"][0]["word"].lower())
-    left = predictor(rest).probabilities[0, logits.argmax()]
-    assert found["words"][0]["effect"] == pytest.approx(found["score"] - left, abs=1e-5)
+    network = predictor.scorer.network
+    left = TokenisedPost(network.tokenizer, found["text"], None).scores_without(network, [["mayor"], ["cheap"]])
+    rest = [found["text"].replace(word, "") for word in (" mayor", " cheap")]
+    np.testing.assert_allclose(left, predictor(rest).probabilities, atol=1e-5)
     assert main(["explain", str(model), POST]) == 0
     assert "entailment" in capsys.readouterr().out
 
