@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
+from ..model.checkpoint import no_progress_bars
 from ..model.entailment import EntailmentHead
 from .recipe import Recipe
 
@@ -36,6 +37,7 @@ def find_head(encoder: str) -> PretrainedHead | None:
 
 
 @torch.no_grad()
+@no_progress_bars()
 def start_at_zero_shot(head: EntailmentHead, recipe: Recipe, own: Sequence[int | None]) -> None:
     """`own` is the number of each label's hypothesis, whose log-odds of entailment become the label's logit.
 

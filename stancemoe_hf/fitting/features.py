@@ -16,12 +16,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..data import Posts
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
-from ..runtime.batching import Encoded, pad, take
+from ..runtime.batching import Encoded, fill_out, pad, take
 from ..runtime.devices import packs_bf16, process_state
 from ..runtime.precision import round_matrices
 from ..runtime.progress import progress_bar
 from ..scoring.int8 import checked_int8_twin
-from ..scoring.torch_model import batches_on
+from ..scoring.torch_model import FEW_SHAPES, batches_on, tokenizer_of
 
 MEMORY_BOUND = 1 << 30  # bytes of trunk states for a set of posts; more than this goes to disk
 EXCHANGED_POSTS = 128  # from each process at a time
@@ -37,6 +37,7 @@ class Tokenised:
 
     def __init__(self, encoded: Encoded, pad_id: int, bf16: bool = False, shared: bool = False) -> None:
         self.encoded, self.pad_id, self.bf16, self.shared = encoded, pad_id, bf16, shared
+        self.fill_within: int | None = None  # the longest length, if batches are filled out to a few shapes
         self.lengths = np.array([len(ids) for ids in encoded["input_ids"]])
 
     def dataset(self, rows: NDArray, labels: NDArray) -> Dataset:
@@ -46,7 +47,9 @@ class Tokenised:
     def collate(self, examples: list[dict[str, Any]]) -> Batch:
         rows = [example["row"] for example in examples]
         padded = pad(take(self.encoded, rows), self.pad_id)
-        batch = {name: torch.from_numpy(values) for name, values in padded.items()} | self._beside_tokens(rows)
+        if self.fill_within:  # in length only: added rows would count in the loss
+            padded = {name: x[: len(rows)] for name, x in fill_out(padded, self.pad_id, self.fill_within).items()}
+        batch = self._complete(rows, {name: torch.from_numpy(values) for name, values in padded.items()})
         return batch | {"labels": torch.tensor([example["labels"] for example in examples])}
 
     def logits(self, model: nn.Module) -> NDArray:
@@ -64,18 +67,20 @@ class Tokenised:
         rank, size = (state.process_index, state.num_processes) if self.shared else (0, 1)
         step = EXCHANGED_POSTS * size if size > 1 else len(order)
         for start in range(0, len(order), step):
-            own, done = order[start : start + step][rank::size], []
-            for places, batch in batches_on(device, take(self.encoded, own), self.pad_id, self.bf16):
-                beside = {name: tensor.to(device) for name, tensor in self._beside_tokens(own[places]).items()}
-                done += zip(own[places].tolist(), work(batch | beside), strict=True)
+            own = order[start : start + step][rank::size]
+            done: list[tuple[int, NDArray]] = []
+            for places, tokens in batches_on(device, take(self.encoded, own), self.pad_id, self.bf16, self.fill_within):
+                batch = {name: tensor.to(device) for name, tensor in self._complete(own[places], tokens).items()}
+                done += zip(own[places].tolist(), work(batch)[: len(places)], strict=True)
                 if size == 1:
                     yield from done
                     done = []
             if size > 1:
                 yield from gather_object(done)
 
-    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
-        return {}
+    def _complete(self, rows: Sequence[int] | NDArray, tokens: Batch) -> Batch:
+        """The model's inputs for those rows."""
+        return tokens
 
 
 class Features(Tokenised):
@@ -91,7 +96,10 @@ class Features(Tokenised):
         int8: bool = False,
     ) -> None:
         """`int8` lets the trunk run in that precision, where it is right and faster."""
-        super().__init__(dict(model.tokenizer(posts.texts, posts.targets)), model.tokenizer.pad_token_id, False, shared)
+        tokenizer = tokenizer_of(model)
+        super().__init__(dict(tokenizer(posts.texts, posts.targets)), tokenizer.pad_token_id, False, shared)
+        if model.device.type in FEW_SHAPES:
+            self.fill_within = int(self.lengths.max())
         self.states: list[Tensor] | None = None  # for each post, (tokens, hypotheses, hidden)
         if twin := int8 and checked_int8_twin(model, trunk_only=True):
             self.states = self._run_trunk(twin, scratch)
@@ -99,11 +107,14 @@ class Features(Tokenised):
         if model.config.frozen_layers and not twin:
             self.states = self._run_trunk(model, scratch)
 
-    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
+    def _complete(self, rows: Sequence[int] | NDArray, tokens: Batch) -> Batch:
         if self.states is None:
-            return {}
+            return tokens
         states = pad_sequence([self.states[row] for row in rows], batch_first=True)
-        return {"trunk_states": states.transpose(1, 2).flatten(0, 1)}
+        if self.fill_within:
+            added_rows, added_tokens = np.subtract(tokens["input_ids"].shape, states.shape[:2]).tolist()
+            states = nn.functional.pad(states, (0, 0, 0, 0, 0, added_tokens, 0, added_rows))
+        return tokens | {"trunk_states": states.transpose(1, 2).flatten(0, 1)}
 
     def _run_trunk(self, model: StanceMoEForSequenceClassification, scratch: Path) -> list[Tensor]:
         count = model.config.hypothesis_count

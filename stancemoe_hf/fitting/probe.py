@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ class Probe:
 
     def __init__(self, model: StanceMoEForSequenceClassification, class_balance: float) -> None:
         self.model, self.class_balance = model, class_balance
-        self.hidden = model.head.classifier.in_features
+        self.hidden = int(model.config.text_config.hidden_size)
         self.zero_shot: Line | None = None
         if model.entailment is not None:
             weight, bias = (x.detach().cpu().numpy() for x in model.entailment.classifier.parameters())
@@ -88,4 +88,4 @@ class Probe:
 
 
 def _classifiers(model: StanceMoEForSequenceClassification) -> list[nn.Linear]:
-    return [head.classifier for head in (model.head, model.entailment) if head is not None]
+    return [cast(nn.Linear, head.classifier) for head in (model.head, model.entailment) if head is not None]

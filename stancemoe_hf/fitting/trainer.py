@@ -1,7 +1,6 @@
 """One model through Trainer, with the steps that are not matrix work made cheap."""
 
 import functools
-import logging
 import math
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,11 +23,9 @@ from ..store.run_record import FoldResult
 from .dropout import use_cheap_dropout
 from .recipe import Recipe
 
-logger = logging.getLogger(__name__)
-
 
 def fit(
-    model: Any,
+    model: nn.Module,
     recipe: Recipe,
     training: datasets.Dataset,
     validation: datasets.Dataset | None,
@@ -126,7 +123,7 @@ class _StanceTrainer(Trainer):
             weights = class_weights(np.array(self.train_dataset["labels"][:]), recipe.class_balance)
             self.class_weights = torch.tensor(weights, dtype=torch.float32, device=self.args.device)
 
-    def compute_loss(self, model: Any, inputs: dict[str, Tensor], return_outputs: bool = False, **_: Any) -> Any:
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Tensor], return_outputs: bool = False, **_: Any) -> Any:
         labels = inputs.pop("labels")
         outputs = model(**inputs)
         loss = stance_loss(outputs["logits"], labels, self.recipe.label_smoothing, self.class_weights)
@@ -149,7 +146,7 @@ class _StanceTrainer(Trainer):
         options = {"collate_fn": self.data_collator, "pin_memory": self.args.dataloader_pin_memory}
         return self.accelerator.prepare(DataLoader(self.train_dataset, size, sampler=sampler, **options))
 
-    def _clip_grad_norm(self, model: Any) -> Tensor:
+    def _clip_grad_norm(self, model: nn.Module) -> Tensor:
         """On a CPU, let the fused optimizer apply the clipping as it goes, which saves a pass over the gradients."""
         if self.args.device.type != "cpu":
             return super()._clip_grad_norm(model)
@@ -178,7 +175,7 @@ class _SimilarLengths(torch.utils.data.Sampler[int]):
 class _History(TrainerCallback):
     """Records each epoch. With `patience`, it stops early and keeps the best epoch's trained weights in memory."""
 
-    def __init__(self, model: Any, patience: int, progress: Progress) -> None:
+    def __init__(self, model: nn.Module, patience: int, progress: Progress) -> None:
         self.model, self.patience, self.progress = model, patience, progress
         self.history: list[dict[str, float]] = []
         self.weights: dict[str, Tensor] = {}

@@ -41,9 +41,9 @@ class WordFeatures(Tokenised):
             for part in (self.encoded, self.targets)
         )
 
-    def _beside_tokens(self, rows: Sequence[int] | NDArray) -> Batch:
+    def _complete(self, rows: Sequence[int] | NDArray, tokens: Batch) -> Batch:
         targets = pad(take(self.targets, rows), self.pad_id)
-        return {
+        return tokens | {
             "target_ids": torch.tensor(targets["input_ids"]),
             "target_mask": torch.tensor(targets["attention_mask"]),
         }

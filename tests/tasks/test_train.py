@@ -138,6 +138,26 @@ def test_an_unwritable_evaluate_cache_does_not_matter(tiny_recipe, tmp_path, mon
     assert trainer._scores.cache_info().misses == 1  # none is deleted between folds, where a Ctrl-C would be lost
 
 
+@pytest.mark.parametrize("few_shot", [False, True])
+def test_for_apples_gpus_batches_have_few_lengths_and_the_same_scores(
+    few_shot, entailment_encoder, tmp_path, monkeypatch
+):
+    options = {"encoder": entailment_encoder, "folds": 2, "learning_rate": 0.0, "min_trained_layers": 1}
+    options |= {} if few_shot else {"epochs": 1}
+    usual = train(POSTS[:45], tmp_path / "a", test=POSTS[45:], **options)
+    lengths, complete = set(), features.Features._complete
+
+    def recording(self, rows, tokens):
+        lengths.add(tokens["input_ids"].shape[1] % 16 * (tokens["input_ids"].shape[1] < self.lengths.max()))
+        return complete(self, rows, tokens)
+
+    monkeypatch.setattr(features, "FEW_SHAPES", ("cpu", "cuda"))
+    monkeypatch.setattr(features.Features, "_complete", recording)
+    filled = train(POSTS[:45], tmp_path / "b", test=POSTS[45:], **options)
+    assert lengths == {0}
+    np.testing.assert_allclose(filled.test.probabilities, usual.test.probabilities, atol=0.02)
+
+
 def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     dropped = CheapDropout(0.1)(torch.ones(333, 301))
