@@ -21,9 +21,10 @@ from transformers import pipeline
 from stancemoe_hf.data import Posts, read_posts
 from stancemoe_hf.data.labelled import LabelledData
 from stancemoe_hf.data.splits import assign_folds
+from stancemoe_hf.data.targets import SIDE
 from stancemoe_hf.fitting.building import build_model, plans
 from stancemoe_hf.fitting.features import Features
-from stancemoe_hf.fitting.hypotheses import SIDE, label_hypotheses
+from stancemoe_hf.fitting.hypotheses import label_hypotheses
 from stancemoe_hf.fitting.probe import Probe
 from stancemoe_hf.fitting.recipe import Recipe, load_recipe
 from stancemoe_hf.runtime.files import write_array

@@ -16,15 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoder", metavar="ID", help="the small model's encoder")
     parser.add_argument("--epochs", metavar="N", type=int, help="passes over the posts")
     parser.add_argument("--seed", metavar="N", type=int, help="of the first weights and the order of the rows")
-    add_column_options(parser, target=False)
-    parser.add_argument("--target-column", metavar="C", help="the column of targets, if the model needs them")
-    parser.add_argument(
-        "--no-target-column",
-        dest="target_column",
-        action="store_const",
-        const="",
-        help="the column called target or topic means something else",
-    )
+    add_column_options(parser, one_target=False)
 
 
 def run(args: argparse.Namespace) -> None:

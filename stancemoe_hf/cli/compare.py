@@ -6,6 +6,7 @@ Run it again on the same folder to continue after a stop, or to add methods or s
 import argparse
 
 from . import train
+from .options import add_overwrite_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     study.add_argument("--ablations", action="store_true", help="add each expert's removal, and eq. 8 as printed")
     study.add_argument("--seeds", type=int, default=1, metavar="N", help="how many times to train each method")
+    add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     from ..study.paper_tables import summary
     from ..tasks.compare import compare
 
-    study = {name: getattr(args, name) for name in ("methods", "ablations", "seeds")}
+    study = {name: getattr(args, name) for name in ("methods", "ablations", "seeds", "overwrite")}
     results = compare(args.data, args.output, **study, **train.training_options(args))
     if process_state().is_main_process:
         print(f"{summary(results)}\n\nThe tables, plots and predictions are in {args.output}")

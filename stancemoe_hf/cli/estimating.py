@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-SHARED = ("checked", "weight", "cluster", "subset", "output", "export", "overwrite")
+SHARED = ("checked", "weight", "cluster", "subset", "assume_unseen", "output", "export", "overwrite")
 
 
 def add_estimate_options(parser: argparse.ArgumentParser, *, needs_checked: bool) -> None:
@@ -24,6 +24,9 @@ def add_estimate_options(parser: argparse.ArgumentParser, *, needs_checked: bool
     )
     parser.add_argument("--weight", metavar="COLUMN", help="count each post by this number, such as its likes")
     parser.add_argument("--cluster", metavar="COLUMN", help="posts with one value belong together, such as an author's")
+    parser.add_argument(
+        "--assume-unseen", action="store_true", help="a model from elsewhere was not trained on the checked posts"
+    )
     parser.add_argument("--subset", action="store_true", help="the predictions are meant to be part of the corpus")
     parser.add_argument("--json", action="store_true", help="print one object a row, with figures from 0 to 1")
     parser.add_argument("--output", metavar="FILE", help="also save the results as a table, such as a .csv or .xlsx")

@@ -23,7 +23,12 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_column_options(
-    parser: argparse.ArgumentParser, *, label: bool = True, target: bool = True, group: bool = False
+    parser: argparse.ArgumentParser,
+    *,
+    label: bool = True,
+    target: bool = True,
+    one_target: bool = True,
+    group: bool = False,
 ) -> None:
     """Add --text-column and --encoding, and as asked --label-column, --target-column with --target, --group-column."""
     options = parser.add_argument_group("columns", "The usual names (text, label, target, ...) need no option.")
@@ -36,7 +41,8 @@ def add_column_options(
     if target:
         either = options.add_mutually_exclusive_group()
         either.add_argument("--target-column", metavar="C", help="the column that says what each stance is about")
-        either.add_argument("--target", metavar="TEXT", help="one target for all rows")
+        if one_target:
+            either.add_argument("--target", metavar="TEXT", help="one target for all rows")
         options.add_argument(
             "--no-target-column",
             dest="target_column",

@@ -40,6 +40,11 @@ class Columns:
     def label_names(self) -> list[str]:
         return [self.label] if isinstance(self.label, str) else list(self.label or ())
 
+    def for_config(self) -> dict[str, str]:
+        """The names that a model remembers. Several label columns may be named after their coders, so those are not."""
+        names = {role: getattr(self, role) for role in ("text", "label", "target", "coder")}
+        return {role: name for role, name in names.items() if isinstance(name, str)}
+
     @property
     def names(self) -> list[str]:
         return [name for name in (self.text, *self.label_names, self.target, self.group, self.coder) if name]

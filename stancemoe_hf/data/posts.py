@@ -95,16 +95,20 @@ def read_posts(
     """
     with_targets = with_targets and (target is None or bool(columns.target))
     roles = ["text", *["label"] * labelled, *["target"] * with_targets, "group"]
-    parts = [_read_one(source, columns, roles, trained_on, target, keep_cells) for source in each_source(sources)]
+    read = [_read_one(source, columns, roles, trained_on, target, keep_cells) for source in each_source(sources)]
+    parts, sheets = [part for part, _ in read], [part for part, is_sheet in read if is_sheet and part.votes]
+    for number, sheet in enumerate(sheets if sheets[1:] else ()):  # Copies of one sheet are each a coder's.
+        sheet.votes = [{f"{number:03} {coder}": label for coder, label in x.items()} for x in sheet.votes or ()]
     posts = _joined(parts)
     if posts.targets is not None:
         spellings = _spellings(posts.targets, "target")
         posts.targets = [spellings[cell] for cell in posts.targets]
     if posts.votes is not None:
-        posts.votes = _checked_votes(posts.votes, posts.origins, known_labels)
-        if any(part.columns.coder for part in parts):
+        posts.votes = _checked_votes(posts.votes, known_labels)
+        if sheets[1:] or any(part.columns.coder for part in parts):
             posts = _one_row_a_post(posts)
         posts.labels = [majority(votes) for votes in posts.votes or ()]
+        _refuse_unknown(posts.labels, posts.origins, known_labels)
         if ties := describe_ties(posts.votes or ()):
             logger.warning(ties)
         if all(len(votes) == 1 for votes in posts.votes or ()) and not (columns.coder or columns.label_names[1:]):
@@ -130,8 +134,8 @@ def skip_reason(cells: dict[str, str]) -> str | None:
 
 def _read_one(
     source: Source, columns: Columns, roles: list[str], trained_on: Columns | None, target: str | None, keep_cells: bool
-) -> Posts:
-    """One post a row, with the row's votes as they are spelled, and no labels yet."""
+) -> tuple[Posts, bool]:
+    """One post a row, with its votes as they are spelled and no labels yet; and whether `sample` drew the rows."""
     with open_table(source, columns.encoding, expected=columns.names + (trained_on or USUAL_COLUMNS).names) as table:
         chosen = choose_columns(table, columns, roles, trained_on)
         private = {role for role, index in chosen.items() if may_be_a_post(table, index)}
@@ -159,7 +163,7 @@ def _read_one(
     kept, skipped = _usable(rows, names, table.name)
     public = {role: name for role, name in names.items() if role not in private}
     labels = [name for role, name in public.items() if role.startswith("label")]
-    return Posts(
+    posts = Posts(
         texts=[row.by_role["text"] for row in kept],
         labels=None,
         targets=[row.by_role["target"] for row in kept] if "target" in chosen else None,
@@ -172,6 +176,7 @@ def _read_one(
         votes=[row.votes for row in kept] if "label" in chosen else None,
         cells=[row.cells for row in kept] if keep_cells else None,
     )
+    return posts, "sample_draw" in table.columns
 
 
 def _usable(rows: list[_Read], names: dict[str, str], source: str) -> tuple[list[_Read], list[tuple[str, str]]]:
@@ -239,16 +244,19 @@ def _spellings(cells: list[str], what: str, preferred: Sequence[str] = ()) -> di
     return spellings
 
 
-def _checked_votes(rows: list[Votes], origins: list[str], known: Sequence[str] | None) -> list[Votes]:
+def _refuse_unknown(labels: list[str], origins: list[str], known: Sequence[str] | None) -> None:
+    """A vote that loses may be for any label."""
+    if known is not None and (wrong := [row for row, label in enumerate(labels) if label not in known]):
+        raise StanceMoEError(
+            f"{origins[wrong[0]]} has the label {labels[wrong[0]][:60]!r}, but the model knows {', '.join(known)}.\n"
+            f"Relabel the {len(wrong):,} row(s) with other labels, or name the right column with --label-column."
+        )
+
+
+def _checked_votes(rows: list[Votes], known: Sequence[str] | None) -> list[Votes]:
     spellings = _spellings([cell for votes in rows for cell in votes.values()], "label", known or ())
     rows = [{coder: spellings[cell] for coder, cell in votes.items()} for votes in rows]
     labels = dict.fromkeys(spellings.values())
-    if known is not None and (unknown := [label for label in labels if label not in known]):
-        wrong = [origin for origin, votes in zip(origins, rows, strict=True) if not set(votes.values()) <= set(known)]
-        raise StanceMoEError(
-            f"{wrong[0]} has the label {unknown[0][:60]!r}, but the model knows {', '.join(known)}.\n"
-            f"Relabel the {len(wrong):,} row(s) with other labels, or name the right column with --label-column."
-        )
     if len(labels) > MAX_LABELS:
         raise StanceMoEError(
             f"The label column holds {len(labels):,} different values, such as {next(iter(labels))[:60]!r}; the limit "

@@ -16,6 +16,7 @@ from .duplicates import PostIndex, name_key, post_key
 from .labelled import LabelledData
 
 __all__ = ["assign_folds", "post_keys", "read_data", "without"]
+from .targets import named_side
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def read_data(
     folds: int,
     seed: int,
     target: str | None = None,
+    guess_target: bool = False,
 ) -> LabelledData:
     """The rows with their folds, of which there are fewer than `folds` where the rows cannot fill them."""
     if target is not None and (columns.target or not target.strip()):
@@ -36,7 +38,8 @@ def read_data(
     labels = _labels(posts)
     held_out = None
     if test is not None:
-        held_out = _read_test(test, columns, target, posts, labels)
+        side = named_side(labels) if guess_target and not posts.targets else None
+        held_out = _read_test(test, columns, target or side, posts, labels)
         posts = without(posts, held_out, "also in the test rows, so not trained on")
         _report_overlap(posts, held_out)
     return LabelledData(labels, posts, assign_folds(posts, _fold_count(posts, labels, folds), seed), held_out)

@@ -1,12 +1,15 @@
 """Keeping posts about one target from being read as posts about another."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from ..model.errors import StanceMoEError
 from .columns import USUAL_COLUMNS, Columns, usual_columns
 from .roles import misfit
 from .spelling import spelling_key, tidy
 from .table import Row, Table
+
+SIDE = re.compile(r"(pro|anti)[\s_-]+(\w.*)", re.IGNORECASE)
 
 
 def require_target(table: Table, target: str, columns: Columns = USUAL_COLUMNS) -> None:
@@ -33,3 +36,8 @@ def require_target(table: Table, target: str, columns: Columns = USUAL_COLUMNS) 
 
     if found:
         table.rows = checked(table.rows)
+
+
+def named_side(labels: Sequence[str]) -> str | None:
+    """The first side that a label names, such as Ferry in Pro-Ferry."""
+    return next((side[2] for label in labels if (side := SIDE.fullmatch(label))), None)

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel, set_seed
 
 from ..data.labelled import LabelledData
+from ..data.targets import named_side
 from ..model.errors import StanceMoEError
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.question import Question
@@ -17,7 +18,7 @@ from ..runtime.devices import process_state
 from ..runtime.precision import use_direct_products
 from ..store.locating import find_config
 from .entailment import find_head, start_at_zero_shot
-from .hypotheses import label_hypotheses, named_side
+from .hypotheses import label_hypotheses
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)

@@ -3,16 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from ..data.targets import SIDE
 from .recipe import Recipe
 
 SUPPORTING = re.compile(r"(in )?favou?r(s|able)?|pro|for|support(s|ing|ive)?|agrees?|positive")
 OPPOSING = re.compile(r"against|anti|con(tra)?|oppos(es?|ed|ing)|disagrees?|negative")
-SIDE = re.compile(r"(pro|anti)[\s_-]+(\w.*)", re.IGNORECASE)
-
-
-def named_side(labels: Sequence[str]) -> str | None:
-    """The first side that a label names, such as Ferry in Pro-Ferry."""
-    return next((side[2] for label in labels if (side := SIDE.fullmatch(label))), None)
 
 
 def label_hypotheses(labels: Sequence[str], recipe: Recipe) -> dict[str, str]:

@@ -18,7 +18,8 @@ from .lexicon import CONTRAST_WORDS, CUE_WORDS
 BUILT_IN = Path(__file__).parent.parent / "recipes"
 MOST_ADDED_EPOCHS = 8
 # A setting that is named is meant, so it turns off what its base recipe would put in its way.
-IMPLIED: dict[str, dict[str, int]] = {
+IMPLIED: dict[str, dict[str, int | None]] = {
+    "target_template": {"opposing_template": None, "rival_template": None},
     "epochs": {"min_steps": 0, "fine_tune_from": 0},
     "frozen_share": {"min_trained_layers": 1, "fine_tune_from": 0},
 }

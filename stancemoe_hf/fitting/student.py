@@ -70,7 +70,7 @@ def save_student(
     measured["calibrated"] = record is not None
 
     columns = (data.labelled.posts or data.unlabelled).columns
-    summary |= {"columns": {"text": columns.text, "label": columns.label, "target": columns.target}, "cascade": cascade}
+    summary |= {"columns": columns.for_config(), "cascade": cascade}
     summary |= {"recipe": recipe, "rows": len(data.taught), "calibrated": measured["calibrated"]}
     student.config.training_summary = summary | {"score_notes": describe(measured)}
     student.config.logit_temperature = temperature

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 HELD_OUT = 10  # one row in this many is kept from the student
 MAX_HELD_OUT = 1000  # of the unlabelled posts
 MAX_UNLABELLED = 200_000
-MIN_UNLABELLED = 2 * HELD_OUT  # where there are no others
+MIN_POSTS = 5 * HELD_OUT  # labelled or not
 TEACHER_CHUNK = 256
 POSTS_TO_DROP_THE_TARGET = 1000  # with fewer, the student needs what its encoder makes of the hypothesis
 
@@ -83,10 +83,15 @@ def split_for_student(
     extra = nothing if unlabelled is None else read(unlabelled, False)
     for known in filter(None, (data.posts, data.test)):
         extra = without(extra, known, "labelled")
-    if not record and len(extra) < MIN_UNLABELLED:
+    if not record and not extra:
         raise StanceMoEError(
             f"{teacher.name} has no run record with labelled posts, so the student can learn only from its answers. "
             "Give --unlabelled a file of posts: a few thousand is a good start."
+        )
+    if len(data.posts) + len(extra) < MIN_POSTS:
+        raise StanceMoEError(
+            f"A student cannot learn from {len(data.posts) + len(extra)} posts. "
+            "Give --unlabelled a file of more: a few thousand is a good start."
         )
     if unlabelled is not None and not extra:
         logger.warning("Every unlabelled post is a training or test post already, so none is added.")

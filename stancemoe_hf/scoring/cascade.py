@@ -63,7 +63,10 @@ def held_out_scores(model: str | Path | None, predicted_by: str) -> HeldOut:
     Without `model`, the small model must have been made on this computer.
     """
     small, _, large = predicted_by.partition("+")
-    if model is not None and model_id(str(Path(model).expanduser())) != small:
+    given = None if model is None else model_id(str(Path(model).expanduser()))
+    if given == large:
+        model = None
+    elif given not in (None, small):
         raise StanceMoEError(f"These predictions were not made by {model}. Name the model that `predict` was given.")
     folder = data_directory() / "runs" / small if model is None else Path(model).expanduser()
     if model is None and not (small.isalnum() and has_record(folder)):

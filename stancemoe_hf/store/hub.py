@@ -15,6 +15,7 @@ from transformers import Pipeline, TextClassificationPipeline
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..model.checkpoint import StanceMoEPreTrainedModel
+from ..model.ensemble import StanceMoEEnsemble
 from ..model.errors import StanceMoEError
 from ..model.integrity import Folder, checksum
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
@@ -34,9 +35,10 @@ def push(model: str | Path, repo: str, *, public: bool = False, token: str | Non
     """Upload a model folder without its run record, and return the commit's address."""
     if not (folder := Path(model).expanduser()).is_dir():
         raise StanceMoEError(f"There is no folder {model}. Name the folder that training wrote.")
-    is_fold = read_config(str(folder)).get("is_fold")
-    loaded = StanceMoEForSequenceClassification.from_pretrained(folder)  # which verifies it
-    if is_fold:
+    stored = read_config(str(folder))
+    kind = StanceMoEEnsemble if "fold_weights" in stored else StanceMoEForSequenceClassification
+    loaded = kind.from_pretrained(folder)  # which verifies it
+    if stored.get("is_fold"):
         return str(push_model(loaded, repo, private=not public, token=token))
     return str(_upload(loaded, folder, repo, private=not public, token=token))
 

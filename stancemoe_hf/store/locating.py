@@ -43,9 +43,14 @@ def read_config(name: str) -> dict[str, Any]:
 
 
 def model_id(name: str) -> str:
-    """A short name for a model's answers, the same for every copy of it. Its letter keeps it text in a spreadsheet."""
+    """A short name for a model's answers, the same for every copy of it.
+
+    Its letter keeps it text in a spreadsheet, and is z where no labelled post went into the model.
+    """
     settings = read_config(name)
     if settings.get("tokenizer_id"):  # these two may be edited, and are stored nowhere else
         tokenizer = Folder(name).read("tokenizer_config.json")
         settings |= {key: tokenizer.get(key) for key in ("model_max_length", "keep_end")}
-    return "m" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+    summary = settings.get("training_summary", {})
+    letter = "z" if summary.get("zero_shot") or summary.get("calibrated") is False else "m"
+    return letter + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]

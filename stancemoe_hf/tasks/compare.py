@@ -18,6 +18,7 @@ from ..fitting.workspace import claim, run_settings
 from ..model.errors import StanceMoEError
 from ..runtime.devices import on_main
 from ..runtime.files import write_json, write_text
+from ..runtime.overwriting import check_replaceable, remember
 from ..store.run_record import RunRecord
 from ..study.fitters import Fitters
 from ..study.markup import latex_document
@@ -29,6 +30,10 @@ from ..study.results import study_results, write_predictions
 logger = logging.getLogger(__name__)
 
 MOST_SEEDS = 100
+WRITTEN = (
+    *("results.json", "predictions/*.csv", "tables.tex", "comparison.png", "confusion.png", "figure2.png"),
+    *(f"{name}.{suffix}" for name in ("table[124]", "times") for suffix in ("md", "tex", "csv")),
+)
 
 
 def compare(
@@ -42,6 +47,7 @@ def compare(
     recipe: str | Path | Recipe = "default",
     columns: Columns = USUAL_COLUMNS,
     target: str | None = None,
+    overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train and test each method, write the tables into `output`, and return what its results.json holds.
@@ -52,6 +58,7 @@ def compare(
         methods: names such as "svm" and "stancemoe". With none, all rows of the paper's Table 1.
         ablations: add StanceMoE without each expert, and with eq. 8 as printed.
         seeds: how many times each method is trained, on the same folds.
+        overwrite: replace tables and plots in `output` even if they have been edited.
         settings: any setting of a recipe, as for `train`.
     """
     output, recipe = Path(output).expanduser(), load_recipe(recipe, **settings)
@@ -60,17 +67,23 @@ def compare(
         raise StanceMoEError(f"seeds is how many times to train each method, from 1 to {MOST_SEEDS}; got {seeds!r}.")
     if test is None:
         raise StanceMoEError("Methods are compared on posts that none was trained on. Give them as test.")
-    rows, tokenizer, fitted = read_data(data, test, columns, recipe.folds, recipe.seed, target), None, recipe
+    rows, tokenizer, fitted = (
+        read_data(data, test, columns, recipe.folds, recipe.seed, target, recipe.guess_target),
+        None,
+        recipe,
+    )
     if all(method.family == "classical" for method in chosen):
         summarise_rows(rows)
     else:
         fitted, tokenizer = plans(recipe, rows, target)[0]
         summarise(rows, tokenizer, fitted)
     with claim(output, run_settings("compare", recipe, rows, target=target), rows) as folder:
+        on_main(lambda: _refuse_edited(output, overwrite))
         fitters = Fitters(fitted, rows, tokenizer, target, folder)
         for seed in range(recipe.seed, recipe.seed + seeds):
             for method in chosen:
                 _run(method, seed, fitters, folder)
+        on_main(lambda: _refuse_edited(output, overwrite))  # a study takes hours, and its tables may be in use
         return on_main(lambda: _report(rows, recipe, folder, output))
 
 
@@ -106,12 +119,24 @@ def _report(data: LabelledData, recipe: Recipe, folder: Path, output: Path) -> d
     results, outcomes = study_results(runs, data, recipe)
     if not outcomes:
         raise StanceMoEError("Every fold diverged. Lower learning_rate in the recipe, and use a new --output.")
-    write_json(output / "results.json", results)
-    for outcome in outcomes:
-        write_predictions(outcome, data, output / "predictions" / f"{outcome.method.name}.csv")
-    tables = paper_tables(results)
-    for table in tables:
-        table.save(output)
-    write_text(output / "tables.tex", latex_document(tables))
-    save_plots(results, output)
+    try:
+        write_json(output / "results.json", results)
+        for outcome in outcomes:
+            write_predictions(outcome, data, output / "predictions" / f"{outcome.method.name}.csv")
+        for table in (tables := paper_tables(results)):
+            table.save(output)
+        write_text(output / "tables.tex", latex_document(tables))
+        save_plots(results, output)
+    finally:
+        for file in _written(output):
+            remember(file)
     return results
+
+
+def _written(output: Path) -> list[Path]:
+    return [file for pattern in WRITTEN for file in output.glob(pattern)]
+
+
+def _refuse_edited(output: Path, overwrite: bool) -> None:
+    for file in _written(output):
+        check_replaceable(file, overwrite)

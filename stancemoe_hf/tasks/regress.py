@@ -35,6 +35,7 @@ def regress(
     cluster: str | None = None,
     model: str | Path | None = None,
     subset: bool = False,
+    assume_unseen: bool = False,
     output: str | Path | None = None,
     export: str | Path | None = None,
     overwrite: bool = False,
@@ -50,7 +51,7 @@ def regress(
     if not on or not sheets:
         raise StanceMoEError("A regression needs columns with --on, and a coded sheet with --checked.")
     table_file, export_file = (destination(name, [predictions, *sheets], overwrite) for name in (output, export))
-    inputs = Inputs(model, predictions, on, "--on", weight, cluster, subset, columns)
+    inputs = Inputs(model, predictions, on, "--on", weight, cluster, subset, columns, assume_unseen=assume_unseen)
     source = read_checked(inputs, sheets)
     if (name := usual_spellings([str(label)], source.labels)[str(label)]) not in source.labels:
         raise StanceMoEError(f"--label is {label!r}, but the labels are {', '.join(source.labels)}. Give one of them.")

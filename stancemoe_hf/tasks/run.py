@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..runtime.devices import on_main
 from ..runtime.files import holds_json, read_json, write_json
 from ..runtime.progress import Progress
 from ..scoring.merging import merged_agreement
+from ..scoring.torch_model import load_network
 from ..store.folder import add_fold, assemble, intact_folds, mark_unfinished, refuse_other_trunk
 from ..store.run_record import FoldResult, RunRecord
 from ..study.references import References, measure_references, reference_rows
@@ -35,6 +37,7 @@ class Run:
     output: Path
     folder: Path  # of the run record
     few_shot: Plan | None
+    fitted: bool = False  # whether this call has fitted a fold
 
     def fit_folds(self, plan: Plan) -> RunRecord:
         rows, output = self.rows, self.output
@@ -43,7 +46,7 @@ class Run:
             logger.info("Keeping %d finished folds of %d.", len(finished), rows.fold_count)
         if left := rows.fold_count - len(finished):
             on_main(lambda: check_disk(plan.recipe, rows, plan.tokenizer, output, left))
-            fitter = self._prepare(plan, list(finished))
+            fitter, self.fitted = self._prepare(plan, list(finished)), True
         saved = list(finished)
 
         def fit_fold(fold: int, progress: Progress) -> FoldResult:
@@ -58,6 +61,10 @@ class Run:
         return on_main(self._stored_references)
 
     def finish(self, record: RunRecord, plan: Plan) -> RunRecord:
+        if not self.fitted:
+            with suppress(ValueError, OSError):  # a model that is whole stays as it is, with any edits to its config
+                load_network(self.output)
+                return RunRecord.load(self.output)
         references = self._stored_references()
         record.baselines, record.learning_curve = references.baselines, references.learning_curve
         assemble(record, summary := training_summary(record, plan.recipe), plan.tokenizer, self.output)
@@ -103,11 +110,9 @@ class Run:
 
 def training_summary(record: RunRecord, recipe: Recipe) -> dict[str, Any]:
     """What the model and its card say of the run. Scores by target stay behind, since targets are users' text."""
-    # Several label columns may be named after their coders, so those stay behind too.
-    names = {role: getattr(record.data.posts.columns, role) for role in ("text", "label", "target", "coder")}
     return {
         "recipe": recipe.name,
         "rows": len(record.data.posts),
-        "columns": {role: name for role, name in names.items() if isinstance(name, str)},
+        "columns": record.data.posts.columns.for_config(),
         "notes": fault_notes(record),
     } | {split: {k: v for k, v in scores.items() if k != "by_target"} for split, scores in record.metrics.items()}

@@ -39,6 +39,7 @@ def shares(
     cluster: str | None = None,
     differences: bool = False,
     subset: bool = False,
+    assume_unseen: bool = False,
     assume_alike: bool = False,
     target: str | None = None,
     output: str | Path | None = None,
@@ -62,6 +63,7 @@ def shares(
         weight, cluster: columns that weigh the posts, and that mark those which belong together.
         differences: give the `difference` between each `group` and each earlier one, `versus`, in place of the shares.
         subset: the predictions are meant to hold only some of the corpus's rows.
+        assume_unseen: the model was not trained on checked posts, though its run record is not here to show that.
         assume_alike: take the corpus to be like the labelled posts, without a test.
         target: the one target of all rows, for a model that has several.
         output, plot, export: files for the results, a figure of the shares, and the data for other programs.
@@ -77,7 +79,7 @@ def shares(
     table_file, export_file = (destination(name, sources, overwrite) for name in (output, export))
     plot_file = destination(plot, sources, overwrite, PLOT_SUFFIXES)
     columns = replace(columns, encoding=encoding or columns.encoding)
-    inputs = Inputs(model, predictions, by, "--by", weight, cluster, subset, columns, find_dates=bool(period))
+    inputs = Inputs(model, predictions, by, "--by", weight, cluster, subset, columns, bool(period), assume_unseen)
 
     source = read_checked(inputs, sheets) if sheets else read_unchecked(inputs, target)
     reading, labels = source.reading, source.labels

@@ -38,7 +38,7 @@ def train(
         settings: any setting of a recipe, such as `encoder`, `folds` or `epochs`, to override it.
     """
     output, recipe = Path(output).expanduser(), load_recipe(recipe, **settings)
-    rows = read_data(data, test, columns, recipe.folds, recipe.seed, target)
+    rows = read_data(data, test, columns, recipe.folds, recipe.seed, target, recipe.guess_target)
     plan, few_shot = plans(recipe, rows, target)
     summarise(rows, plan.tokenizer, plan.recipe)
     with claim(output, run_settings("train", plan.recipe, rows, target=target), rows) as folder:

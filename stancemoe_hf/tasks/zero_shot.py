@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from ..data.posts import is_blank, tidy
+from ..data.spelling import spelling_key
+from ..data.targets import named_side
 from ..fitting.building import build_model, tokenizer_for
 from ..fitting.entailment import find_head
-from ..fitting.hypotheses import label_hypotheses, named_side
+from ..fitting.hypotheses import label_hypotheses
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import LITTER
 from ..model.errors import StanceMoEError
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.question import Question
-from ..runtime.files import staged
+from ..runtime.files import UNFINISHED, remove
 from ..runtime.overwriting import is_as_written, remember
 from ..store.folder import save_single
 from ..store.locating import find_config
@@ -65,10 +68,7 @@ def zero_shot(
     untrained = replace(recipe, experts=[], cue_words=[], contrast_words=[], frozen_share=0.0)
     model = build_model(untrained, names, tokenizer, hypotheses)
     model.config.training_summary = {"zero_shot": True}
-    with staged(output) as scratch:
-        save_single(model, scratch)
-    for file in _files(output):
-        remember(file)
+    _save(model, output)
     for label in names:
         sentence = hypotheses.get(label, "(when no hypothesis holds)")
         logger.info("%s: %s", label, sentence.replace("{target}", question.target or "{target}"))
@@ -81,10 +81,16 @@ def _hypotheses(
     """The labels, and the hypothesis of each but a neutral one."""
     claims = {tidy(label): tidy(sentence) for label, sentence in claims.items()}
     if labels is None:
-        labels = USUAL_LABELS if set(claims) <= set(USUAL_LABELS) else list(dict.fromkeys([*claims, "neutral"]))
+        labels = (
+            USUAL_LABELS
+            if set(map(spelling_key, claims)) <= set(USUAL_LABELS)
+            else [*claims, *["neutral"] * ("neutral" not in map(spelling_key, claims))]
+        )
     names = [tidy(str(label)) for label in (labels.split(",") if isinstance(labels, str) else labels)]
     if len(names) < 2 or not all(names) or len({name.casefold() for name in names}) < len(names):
         raise StanceMoEError(f"--labels must be two or more different names, with commas between; got {names}.")
+    spelled = {spelling_key(name): name for name in names}
+    claims = {spelled.get(spelling_key(label), label): sentence for label, sentence in claims.items()}
     if unknown := [label for label in claims if label not in names]:
         raise StanceMoEError(f"There is a claim for {unknown[0]!r}, which is not among --labels: {', '.join(names)}.")
     hypotheses = label_hypotheses(names, recipe) | claims
@@ -98,8 +104,23 @@ def _hypotheses(
     return names, hypotheses
 
 
+def _save(model: StanceMoEForSequenceClassification, output: Path) -> None:
+    """The folder itself stays, since it may be the working one. Its config comes last, and shows that it is whole."""
+    remove(scratch := output / UNFINISHED)
+    save_single(model, scratch)
+    for old in _files(output):
+        old.unlink()
+    for file in sorted(scratch.iterdir(), key=lambda file: file.name == "config.json"):
+        remember(file.replace(output / file.name))
+    remove(scratch)
+
+
 def _files(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*") if path.is_file() and path.name not in LITTER]
+    return [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not {path.name, path.parent.name} & {*LITTER, UNFINISHED}
+    ]
 
 
 def _refuse_other_contents(output: Path) -> None:

@@ -165,3 +165,10 @@ def test_nor_on_one_that_has_changed_on_the_hub(posts_file, tiny_recipe, encoder
     with pytest.raises(StanceMoEError, match="encoder has changed"):
         train(posts_file, tmp_path / "model", **options)
     assert contents(tmp_path / "model") == before
+
+
+def test_repeating_a_finished_run_keeps_edits_to_its_config(arguments, trained, tmp_path):
+    config = shutil.copytree(trained, tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"logit_temperature": 7.0}))
+    assert main(["train", *arguments, str(config.parent)]) == 0
+    assert json.loads(config.read_text())["logit_temperature"] == 7

@@ -79,3 +79,8 @@ def test_mistakes_in_a_file_are_named(text, message, tmp_path):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(StanceMoEError, match=message):
         load_recipe(tmp_path / "mine.yaml")
+
+
+def test_a_template_of_ones_own_is_not_mixed_with_the_built_in_ones():
+    recipe = load_recipe(target_template="Jeg er for {target}.")
+    assert (recipe.opposing_template, recipe.rival_template) == (None, None)

@@ -166,3 +166,9 @@ def test_a_push_removes_the_earlier_models_files(hub):
     assert not any(name.startswith(("fold-", "trunk.safe")) for name in hub.files["lab/fold"])
     renewed, fresh = ({x for x in hub.files[repo] if "/" in x} for repo in ("lab/renewed", "lab/command"))
     assert renewed == fresh
+
+
+def test_the_installed_command_pushes_an_ensemble(hub, trained, tmp_path):
+    script = "import sys, stancemoe_command; print(stancemoe_command.main(['push', sys.argv[1], 'lab/by-command']))"
+    assert hub.run(script, tmp_path, str(trained)) == 0
+    assert "trunk.safetensors" in hub.files["lab/by-command"]

@@ -176,3 +176,14 @@ def test_with_few_labels_every_head_is_fitted_on_the_zero_shot_start(
     f1 = RunRecord.load(few_shot_model).metrics["test"]["f1"]
     assert results["methods"]["stancemoe"]["ensemble"]["f1"]["value"] == pytest.approx(f1)
     assert "fitted by logistic regression" in (tmp_path / "table1.md").read_text(encoding="utf-8")
+
+
+def test_an_edited_table_is_not_replaced(posts_file, test_file, tmp_path):
+    options = {"test": test_file, "methods": ["mnb"], "folds": 2}
+    compare(posts_file, tmp_path, **options)
+    (tmp_path / "table1.tex").write_text("Mine.")
+    with pytest.raises(StanceMoEError, match="--overwrite"):
+        compare(posts_file, tmp_path, **options)
+    assert (tmp_path / "table1.tex").read_text() == "Mine."
+    compare(posts_file, tmp_path, overwrite=True, **options)
+    assert "tabular" in (tmp_path / "table1.tex").read_text()

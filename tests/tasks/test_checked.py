@@ -10,6 +10,7 @@ import pytest
 
 from stancemoe_hf import Columns, StanceMoEError, shares
 from stancemoe_hf.cli import main
+from stancemoe_hf.data import read_posts
 from tests.tasks.corpora import SCORES, STANCES, coded, figures, predictions
 
 CORPUS = predictions()
@@ -238,3 +239,22 @@ def test_a_spoiled_sheet_is_refused(sheet, change, message):
 def test_mistakes_are_named(sheet, corpus, options, message):
     with pytest.raises(StanceMoEError, match=message):
         shares(None, corpus, **{"checked": sheet} | options)
+
+
+def test_a_trained_model_without_its_record_may_have_seen_the_sheet(sheet, caplog):
+    trained, untrained = (CORPUS.assign(predicted_by=f"{letter}0123456789") for letter in "mz")
+    useless = CORPUS.drop(columns=["predicted_label", "score"]).assign(**dict.fromkeys(SCORES, 1 / len(SCORES)))
+    alone, helped = (figures(shares(None, corpus, checked=sheet))[:, :3] for corpus in (useless, CORPUS))
+    assert not np.allclose(alone, helped, atol=1e-3)
+    np.testing.assert_allclose(figures(shares(None, trained, checked=sheet))[:, :3], alone, atol=1e-3)
+    assert "--assume-unseen" in caplog.text
+    for found in (shares(None, trained, checked=sheet, assume_unseen=True), shares(None, untrained, checked=sheet)):
+        np.testing.assert_allclose(figures(found)[:, :3], helped)
+
+
+def test_coders_copies_of_a_sheet_are_votes_on_the_same_posts(sheet):
+    other = sheet.assign(label=np.where(np.arange(len(sheet)) < 10, "unclear", sheet.label))
+    posts = read_posts([sheet, other], known_labels=STANCES)
+    assert posts.labels == sheet.label.tolist()
+    assert [len(set(votes.values())) for votes in posts.votes] == [2] * 10 + [1] * (len(sheet) - 10)
+    assert read_posts([sheet[:50], sheet[50:]]).votes is None

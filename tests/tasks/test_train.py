@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import json
 import logging
@@ -13,7 +14,7 @@ from safetensors.torch import load_file
 from scipy.special import log_softmax
 from transformers import AutoModel, AutoTokenizer, pipeline
 
-from stancemoe_hf import Predictor, RunRecord, StanceMoEError, train
+from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.fitting import features, folds, trainer
 from stancemoe_hf.fitting.dropout import CheapDropout
@@ -262,3 +263,25 @@ def test_a_saved_accelerate_config_does_not_change_the_precision(tiny_recipe, tm
     plain = train(POSTS, tmp_path / "a", recipe=tiny_recipe, **QUICK).logits
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
     np.testing.assert_allclose(train(POSTS, tmp_path / "b", recipe=tiny_recipe, **QUICK).logits, plain, atol=1e-5)
+
+
+def test_test_rows_about_another_target_than_the_labels_side_are_refused(tiny_recipe, tmp_path):
+    with pytest.raises(StanceMoEError, match="--no-target-column"):
+        train(POSTS[:45], tmp_path, test=POSTS[45:].assign(target="taxes"), recipe=tiny_recipe, guess_target=True)
+
+
+def test_coders_are_trained_on_and_their_names_stay_out_of_the_model(tiny_recipe, tmp_path, monkeypatch):
+    seen, fit = [], folds.fit
+    monkeypatch.setattr(folds, "fit", lambda *given: seen.extend(given[2]["labels"]) or fit(*given))
+    frame = POSTS.assign(coder_one=POSTS.label, coder_two="Neutral")
+    train(frame, tmp_path, columns=Columns(label=["coder_one", "coder_two"]), recipe=tiny_recipe, **QUICK)
+    assert {tuple(shares) for shares in seen} == {(1, 0, 0), (0.5, 0.5, 0), (0.5, 0, 0.5)}
+    assert not [file for file in tmp_path.rglob("*.json") if "coder_one" in file.read_text()]
+
+
+def test_the_function_leaves_the_allocator_and_the_threads_alone(tiny_recipe, tmp_path, monkeypatch):
+    loaded, library, threads = [], ctypes.CDLL, torch.get_num_threads()
+    monkeypatch.setattr(ctypes, "CDLL", lambda name, *x, **more: loaded.append(name) or library(name, *x, **more))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    train(POSTS, tmp_path, recipe=tiny_recipe, **QUICK)
+    assert None not in loaded and torch.get_num_threads() == threads

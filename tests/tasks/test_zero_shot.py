@@ -96,6 +96,14 @@ def test_an_encoder_without_an_entailment_head_is_refused(encoder, tmp_path):
         zero_shot(tmp_path, encoder=encoder)
 
 
+def test_the_working_folder_serves_and_a_claims_label_may_be_in_any_case(entailment_encoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = Predictor(zero_shot(".", target="it", claims={"Favor": "I love {target}."}, encoder=entailment_encoder))
+    assert model.labels == ["favor", "against", "neutral"]
+    assert model.question.sentences(None) == ["I love it.", "The author opposes it."]
+    assert model.identity.startswith("z")
+
+
 def test_only_an_unedited_zero_shot_model_is_replaced(entailment_encoder, trained, tmp_path):
     for target in ("bridge", "ferry"):
         model = zero_shot(tmp_path / "model", target=target, encoder=entailment_encoder)

@@ -107,6 +107,13 @@ def read_checked(inputs: Inputs, sheets: Sequence[Source]) -> CheckedCorpus:
         scores = (scores - scores.min()) / (np.ptp(scores) or 1)
     scores = np.pad(scores, [(0, 0), (0, len(labels) - scores.shape[1])])
     trained_on = trained.rescore(scores, labels, predictions, ~np.isnan(answers[:, 0])) if trained else 0
+    if opened.held_out is None and opened.provenance.saw_labels and not inputs.assume_unseen:
+        logger.warning(
+            "A trained model made these predictions, and its run record is not here to show whether it saw the checked "
+            "posts. So the estimates rest on the coded labels alone. For narrower intervals, give the model's folder "
+            "or, if it was not trained on any of them, pass --assume-unseen."
+        )
+        scores[:] = 0
     strata = {name: reading.others[column] for name, column in opened.also.items()}
     stated = any(entry.chance for entry, _ in coded)
     if stated:

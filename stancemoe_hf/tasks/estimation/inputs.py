@@ -34,6 +34,7 @@ class Inputs:
     subset: bool
     columns: Columns
     find_dates: bool = False  # read the columns whose names suggest dates, too
+    assume_unseen: bool = False  # take it that the model was not trained on checked posts
 
 
 class Reading(NamedTuple):

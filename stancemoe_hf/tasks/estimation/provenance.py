@@ -1,6 +1,7 @@
 """What `predict` writes beside its scores to show whose they are, and that no row is lost or repeated."""
 
 import logging
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
@@ -45,6 +46,11 @@ class Provenance:
     @property
     def is_cascade(self) -> bool:
         return any("+" in models for models in self.models)
+
+    @property
+    def saw_labels(self) -> bool:
+        """Whether one of our trained models is named. Another classifier's name says nothing."""
+        return any(re.fullmatch(r"m[0-9a-f]{10}", name) for models in self.models for name in models.split("+"))
 
     def _note_models(self, cells: Sequence[str]) -> None:
         self.models |= {cell.strip() for cell in set(cells)} - {""}
