@@ -13,7 +13,7 @@ from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
 from ..model.integrity import checksums
 from ..runtime.devices import on_main
-from ..runtime.files import UNFINISHED, exclusive, read_json, remove, write_json, write_text
+from ..runtime.files import UNFINISHED, exclusive, holds_json, read_json, remove, write_json, write_text
 from ..store.held_out import keep_by_id
 from ..store.locating import model_id
 from ..store.rows import save_rows
@@ -81,8 +81,11 @@ def _holds_more_than(folder: Path, names: set[str]) -> bool:
 
 
 def _refuse_other_contents(output: Path) -> None:
-    if (settings := output / "run" / "settings.json").is_file() and "data_hash" in read_json(settings):
+    settings = output / "run" / "settings.json"
+    if holds_json(settings, "data_hash"):
         return
+    if settings.is_file() and settings.with_name("folds.json").exists():
+        read_json(settings)  # names a file of ours that is damaged
     if output.is_file() or _holds_more_than(output, BEFORE_SETTINGS):
         raise StanceMoEError(f"{output} already holds something else. Choose a new or empty folder for --output.")
 

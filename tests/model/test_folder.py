@@ -94,7 +94,7 @@ def test_a_pipeline_may_save_its_tokenizer_again_and_git_may_change_line_endings
 
 def overwrite_some_bytes(file, _):
     data = file.read_bytes()
-    file.write_bytes(data[:-500] + b"\1" * 100 + data[-400:])
+    file.write_bytes(data[:-500] + bytes(byte ^ 1 for byte in data[-500:-400]) + data[-400:])
 
 
 DAMAGE = {
