@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 HELD_OUT = 10  # one row in this many is kept from the student
 MAX_HELD_OUT = 1000  # of the unlabelled posts
 MAX_UNLABELLED = 200_000
-MIN_POSTS = 5 * HELD_OUT  # labelled or not
+MIN_POSTS = 3 * HELD_OUT  # labelled or not
 TEACHER_CHUNK = 256
 POSTS_TO_DROP_THE_TARGET = 1000  # with fewer, the student needs what its encoder makes of the hypothesis
 

@@ -71,5 +71,9 @@ def test_mistakes_with_coders():
         Columns(label=["a", "b"], coder="c")
     with pytest.raises(StanceMoEError, match="name the same column"):
         read_posts(WIDE, Columns(label=["a", "A"]))
-    with pytest.raises(StanceMoEError, match="row 1 has the label 'for', but the model knows against"):
-        read_posts(WIDE[:1], Columns(label=["a", "b", "c"]), known_labels=["against"])
+    with pytest.raises(StanceMoEError, match="row 1 has the label 'against', but the model knows for"):
+        read_posts(WIDE[:1], Columns(label=["a", "b", "c"]), known_labels=["for"])
+
+
+def test_a_vote_that_loses_may_be_for_a_label_that_the_model_lacks():
+    assert read_posts(WIDE[:1], Columns(label=["a", "b", "c"]), known_labels=["against"]).labels == ["against"]

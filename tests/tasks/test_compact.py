@@ -81,6 +81,13 @@ def test_many_small_classes_still_leave_rows_to_judge_by(trained):
     assert len(split_for_student(Predictor(trained), record, None, None, Columns(), 0).held_out_rows) == 5
 
 
+def test_a_dozen_posts_are_too_few_to_teach(trained):
+    record = RunRecord.load(trained)
+    record.data.posts = record.data.posts.take(range(12))
+    with pytest.raises(StanceMoEError, match="--unlabelled"):
+        split_for_student(Predictor(trained), record, None, None, Columns(), 0)
+
+
 def test_the_check_fails_a_graph_that_is_wrong():
     exact = np.tile([[3.0, 0], [0, 3]], (100, 1))
     assert compare_graph(exact + np.array([0.1, 0]), exact, 0)["passed"]
