@@ -51,16 +51,17 @@ def plans(recipe: Recipe, data: LabelledData, target: str | None) -> tuple[Plan,
 
 def make_tokenizer(recipe: Recipe, data: LabelledData, target: str | None) -> StanceMoETokenizer:
     find_config(recipe.encoder, "encoder")
-    needs_target = data.posts.targets is not None
+    needs_target, template = data.posts.targets is not None, recipe.target_template
     if recipe.guess_target and not (target or needs_target):
         if target := named_side(data.labels):
             logger.info("The target is %r, which a label names. --target names another.", target)
+            template = next(iter(label_hypotheses(data.labels, recipe).values()), template)  # it names any rival too
         else:
             logger.warning(
                 "No target is given, so the model must learn from the labels alone what the stance is about. "
                 'That costs many points of F1: name it, as in --target "the new bridge".'
             )
-    return tokenizer_for(recipe, Question((recipe.target_template,), target and target.strip(), needs_target))
+    return tokenizer_for(recipe, Question((template,), target and target.strip(), needs_target))
 
 
 def tokenizer_for(recipe: Recipe, question: Question) -> StanceMoETokenizer:

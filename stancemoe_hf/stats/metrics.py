@@ -45,7 +45,11 @@ def overall(matrix: NDArray, labels: Sequence[str] = (), drawn_from: NDArray | N
 
 
 def macro_f1(gold: ArrayLike, logits: NDArray) -> float:
-    return float(overall(confusion(gold, logits.argmax(-1), logits.shape[-1]))["f1"])
+    return f1_of_labels(gold, logits.argmax(-1), logits.shape[-1])
+
+
+def f1_of_labels(gold: ArrayLike, predicted: ArrayLike, classes: int) -> float:
+    return float(overall(confusion(gold, predicted, classes))["f1"])
 
 
 def score(

@@ -23,6 +23,9 @@ from .rows import load_rows
 
 RECORD_VERSION = 2
 ROWS_TO_WEIGH = 20  # in each fold; on fewer, the differences between the folds' F1s are luck
+REFERENCES = ("baselines", "learning_curve", "stand_ins")
+ZERO_SHOT, TF_IDF = "zero-shot", "TF-IDF"
+UNSCORED = -1
 
 
 @dataclass
@@ -68,9 +71,10 @@ class Scored:
     def probabilities(self) -> NDArray:
         return softmax(self.logits, axis=1)
 
-    def metrics(self, labels: list[str]) -> dict[str, Any]:
-        scores = metrics.score(self.gold, self.predicted, labels, self.posts.targets, self.posts.groups)
-        if coders := coder_agreement(self.posts, [labels[label] for label in self.predicted]):
+    def metrics(self, labels: list[str], predicted: NDArray | None = None) -> dict[str, Any]:
+        predicted = self.predicted if predicted is None else predicted
+        scores = metrics.score(self.gold, predicted, labels, self.posts.targets, self.posts.groups)
+        if coders := coder_agreement(self.posts, [labels[label] for label in predicted]):
             scores["coders"] = coders
         return scores | {"calibration_error": metrics.calibration_error(self.gold, self.probabilities)}
 
@@ -85,6 +89,8 @@ class RunRecord:
     `baselines` maps a name, such as "zero-shot", to its out-of-fold `metrics.score` and `predicted` class ids,
     with -1 for a row that it did not read.
     `learning_curve` holds the out-of-fold `f1` that fewer `labels` give.
+    `stand_ins` are pairs of a row and a class id. Where training chose between two methods, and would have chosen
+    the other one without a row's fold, that other method's answer is the one that is scored.
     """
 
     data: LabelledData
@@ -92,9 +98,10 @@ class RunRecord:
     settings: dict[str, Any] = field(default_factory=dict)
     baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
     learning_curve: list[dict[str, float]] = field(default_factory=list)
+    stand_ins: list[list[int]] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        f1 = metrics.macro_f1(self.gold, self.logits)
+        f1 = metrics.f1_of_labels(self.gold, self.answers, len(self.data.labels))
         return f"RunRecord({len(self.gold)} rows, {len(self.results)} folds, out-of-fold macro-F1 {f1:.3f})"
 
     @cached_property
@@ -125,6 +132,14 @@ class RunRecord:
         for fold, result in enumerate(self.results):
             logits[self.data.folds == fold] = 0 if result.diverged else result.validation_logits
         return logits
+
+    @property
+    def answers(self) -> NDArray:
+        """Every post's out-of-fold class id, by a method that its own fold did not help to choose."""
+        answers = self.logits.argmax(1)
+        for row, label in self.stand_ins:
+            answers[row] = label
+        return answers
 
     @cached_property
     def fold_f1(self) -> list[float]:
@@ -175,7 +190,7 @@ class RunRecord:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        result = {"out_of_fold": self.out_of_fold.metrics(self.data.labels)}
+        result = {"out_of_fold": self.out_of_fold.metrics(self.data.labels, self.answers)}
         if self.test is not None:
             result["test"] = self.test.metrics(self.data.labels)
             folds = metrics.overall(self.test_confusions)
@@ -184,10 +199,13 @@ class RunRecord:
             }
         return result
 
+    def rows_of(self, baseline: str) -> NDArray:
+        """The rows that a baseline scored. Of many, zero-shot reads a sample."""
+        return np.flatnonzero(np.array(self.baselines[baseline]["predicted"]) != UNSCORED)
+
     def f1_beside(self, baseline: str) -> float:
-        """The out-of-fold macro-F1 on the rows that a baseline scored."""
-        rows = np.array(self.baselines[baseline]["predicted"]) >= 0
-        return metrics.macro_f1(self.gold[rows], self.logits[rows])
+        rows = self.rows_of(baseline)
+        return metrics.f1_of_labels(self.gold[rows], self.answers[rows], len(self.data.labels))
 
     def save_scores(self, folder: Path, **extra: Any) -> None:
         write_array(folder / "out_of_fold_logits.npy", self.logits)
@@ -200,7 +218,7 @@ class RunRecord:
             }
             for k, weight in enumerate(self.fold_weights)
         ]
-        extra = {"baselines": self.baselines, "learning_curve": self.learning_curve} | extra
+        extra = {name: getattr(self, name) for name in REFERENCES} | extra
         write_json(folder / "metrics.json", self.metrics | {"folds": folds, "temperature": self.temperature} | extra)
 
     @classmethod
@@ -212,7 +230,7 @@ class RunRecord:
                 )
             results = [FoldResult.load(folder / f"fold-{k}.json") for k in range(data.fold_count)]
             saved = read_json(folder / "metrics.json")
-        record = cls(data, results, settings, saved.get("baselines", {}), saved.get("learning_curve", []))
+        record = cls(data, results, settings, **{name: saved[name] for name in REFERENCES if name in saved})
         # The model was saved with these, whatever a later release would make of its folds.
         record.faults = {k: fold["fault"] for k, fold in enumerate(saved["folds"]) if fold["fault"]}
         record.fold_weights, record.temperature = [fold["weight"] for fold in saved["folds"]], saved["temperature"]

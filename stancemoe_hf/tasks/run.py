@@ -21,12 +21,12 @@ from ..runtime.progress import Progress
 from ..scoring.merging import merged_agreement
 from ..scoring.torch_model import load_network
 from ..store.folder import add_fold, assemble, intact_folds, mark_unfinished, refuse_other_trunk
-from ..store.run_record import FoldResult, RunRecord
+from ..store.run_record import REFERENCES, FoldResult, RunRecord
 from ..study.references import References, measure_references, reference_rows
 
 logger = logging.getLogger(__name__)
 
-REFERENCES = "references.json"
+REFERENCES_FILE = "references.json"
 
 
 @dataclass
@@ -60,13 +60,21 @@ class Run:
     def references(self) -> References:
         return on_main(self._stored_references)
 
+    def prefers_probe(self, fine_tuned: RunRecord) -> bool:
+        """The choice is stored, since the probe's folds replace those that it was made on."""
+        if (references := self.references()).probed:
+            references.choose(fine_tuned)
+            self._store(references)
+        return bool(references.keep_probe)
+
     def finish(self, record: RunRecord, plan: Plan) -> RunRecord:
         if not self.fitted:
             with suppress(ValueError, OSError):  # a model that is whole stays as it is, with any edits to its config
                 load_network(self.output)
                 return RunRecord.load(self.output)
         references = self._stored_references()
-        record.baselines, record.learning_curve = references.baselines, references.learning_curve
+        for name in REFERENCES:
+            setattr(record, name, getattr(references, name))
         assemble(record, summary := training_summary(record, plan.recipe), plan.tokenizer, self.output)
         gc.collect()  # the training model goes before the saved one is loaded
         if plan is not self.few_shot and (agreement := merged_agreement(self.output, record)) is not None:
@@ -101,10 +109,10 @@ class Run:
         return FoldFitter(model, plan.recipe, rows, encode(model, rows, self.folder))
 
     def _store(self, references: References) -> None:
-        on_main(lambda: write_json(self.folder / REFERENCES, asdict(references)))
+        on_main(lambda: write_json(self.folder / REFERENCES_FILE, asdict(references)))
 
     def _stored_references(self) -> References:
-        file = self.folder / REFERENCES
+        file = self.folder / REFERENCES_FILE
         return References(**read_json(file)) if holds_json(file, "baselines") else References()
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from ..data import USUAL_COLUMNS, Columns, Source
 from ..data.splits import read_data
 from ..fitting.building import plans
-from ..fitting.folds import finished_folds
 from ..fitting.preflight import summarise
 from ..fitting.recipe import Recipe, load_recipe
 from ..fitting.workspace import claim, run_settings
@@ -43,10 +42,10 @@ def train(
     summarise(rows, plan.tokenizer, plan.recipe)
     with claim(output, run_settings("train", plan.recipe, rows, target=target), rows) as folder:
         run = Run(rows, output, folder, few_shot)
-        if few_shot and any(not result.history for result in on_main(lambda: finished_folds(rows, folder)).values()):
+        if few_shot and run.references().keep_probe:
             plan = few_shot  # as an earlier call chose
         record = run.fit_folds(plan)
-        if few_shot and plan is not few_shot and recipe.fine_tune_from and run.references().probe_beats(record):
+        if few_shot and plan is not few_shot and recipe.fine_tune_from and run.prefers_probe(record):
             logger.info(
                 "Out of fold, fine-tuning did worse than a linear probe on the frozen encoder, so that is kept."
             )

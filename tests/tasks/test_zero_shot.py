@@ -11,6 +11,7 @@ from stancemoe_hf.fitting.hypotheses import label_hypotheses
 from stancemoe_hf.fitting.probe import Line, Probe
 from stancemoe_hf.fitting.recipe import load_recipe
 from stancemoe_hf.scoring.torch_model import load_network
+from stancemoe_hf.store.run_record import FoldResult
 from stancemoe_hf.study import references
 from stancemoe_hf.tasks.report.verdict import verdict
 from tests.encoders import ROWS, TEXTS, save_encoder
@@ -158,7 +159,27 @@ def test_more_labels_fine_tune_unless_that_does_worse(probe_wins, entailment_enc
     (tmp_path / "run/fold-1.json").unlink()
     again = train(frame[:80], tmp_path, test=frame[80:], **options, **SMALL)
     np.testing.assert_allclose(again.logits, record.logits, atol=1e-5)
+    assert again.stand_ins == record.stand_ins
     assert "On 60 posts" in verdict(again).findings["zero-shot"].evidence
+
+
+def test_choosing_between_two_equal_methods_does_not_flatter_the_score(few_shot_model):
+    data, random = RunRecord.load(few_shot_model).data, np.random.default_rng(0)
+    gold, printed, best = data.ids(data.posts), [], []
+    for _ in range(400):
+        tuned, probed = np.where(random.random((2, len(gold))) < 0.7, gold, (gold + 1) % 3)
+        records = [
+            RunRecord(data, [FoldResult(np.eye(3)[said[data.folds == k]]) for k in range(data.fold_count)])
+            for said in (tuned, probed)
+        ]
+        found = references.References(probed=list(enumerate(probed)))
+        found.choose(records[0])
+        kept = records[found.keep_probe]
+        best.append((kept.answers == gold).mean())
+        kept.stand_ins = found.stand_ins
+        printed.append((kept.answers == gold).mean())
+    assert np.mean(best) > 0.715
+    assert np.mean(printed) == pytest.approx(0.7, abs=0.01)
 
 
 def test_the_probe_keeps_good_zero_shot_answers_and_leaves_useless_ones(few_shot_model):

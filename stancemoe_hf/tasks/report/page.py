@@ -16,10 +16,10 @@ from ...stats.coders import describe_agreement
 from ...store.compact_record import CompactRecord, load_record
 from ...store.locating import read_config
 from ...store.rows import NO_POSTS, AbsentPosts
-from ...store.run_record import RunRecord
+from ...store.run_record import TF_IDF, RunRecord
 from .charts import epoch_curves, learning_curve, reliability_plot
 from .review import sheet_columns, suspect_labels
-from .verdict import TF_IDF, verdict
+from .verdict import verdict
 
 logger = logging.getLogger(__name__)
 

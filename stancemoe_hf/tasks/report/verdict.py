@@ -6,9 +6,8 @@ import numpy as np
 
 from ...stats.chance import beats_chance
 from ...stats.significance import gain
-from ...store.run_record import RunRecord
+from ...store.run_record import TF_IDF, ZERO_SHOT, RunRecord
 
-ZERO_SHOT, TF_IDF = "zero-shot", "TF-IDF"
 WORTHWHILE_GAIN = 0.01  # of macro-F1, from twice the labels
 AS_GOOD = 0.05  # the most by which a model's agreement with coders may lie below their own
 WIDE_INTERVAL = 0.1  # of macro-F1; a flat curve that is measured this roughly shows nothing
@@ -37,9 +36,8 @@ def verdict(record: RunRecord) -> Verdict:
 
 
 def _against_baseline(record: RunRecord, name: str, theirs: dict[str, Any]) -> Finding:
-    scored, predicted = record.out_of_fold, np.array(theirs["predicted"])
-    rows = np.flatnonzero(predicted >= 0)  # zero-shot reads a sample of many rows
-    both, groups = (scored.predicted[None, rows], predicted[None, rows]), scored.posts.groups
+    scored, rows = record.out_of_fold, record.rows_of(name)
+    both, groups = (record.answers[None, rows], np.array(theirs["predicted"])[None, rows]), scored.posts.groups
     difference = gain(scored.gold[rows], *both, len(record.data.labels), groups and [groups[row] for row in rows])
     ours, low, high = record.f1_beside(name), difference["low"], difference["high"]
     return Finding(
