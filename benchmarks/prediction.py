@@ -30,9 +30,10 @@ from transformers import AutoConfig, AutoTokenizer, pipeline
 
 from stancemoe_hf import Predictor
 from stancemoe_hf.data import read_posts, write_table
+from stancemoe_hf.model.shortcuts import with_fast_products
 from stancemoe_hf.runtime.devices import packs_bf16, process_state, uses_cpu
 from stancemoe_hf.runtime.machine import reuse_freed_memory
-from stancemoe_hf.runtime.precision import round_matrices, use_direct_products
+from stancemoe_hf.runtime.precision import round_matrices
 from stancemoe_hf.runtime.terminal import align
 from stancemoe_hf.scoring.onnx_graph import Graph, usable_check
 from stancemoe_hf.scoring.torch_model import run_model
@@ -134,11 +135,10 @@ def matrix_peak(precision: str) -> float:
         multiply = peers.int8_product(left.numpy(), torch.randn(768, 3072).numpy())
     else:
         layer = torch.nn.Linear(768, 3072, device=left.device)
-        use_direct_products(layer)
         if precision == "bf16":
             round_matrices(layer, packs_bf16(left.device))
         left = left.to(layer.weight.dtype)
-        multiply = torch.no_grad()(lambda: layer(left)[0, 0].item())
+        multiply = torch.no_grad()(lambda: with_fast_products(layer, left[:, 0])(left)[0, 0].item())
     return 2 * rows * 768 * 3072 / min(timeit.repeat(multiply, number=1, repeat=20))
 
 

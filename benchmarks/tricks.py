@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
+from torch.utils.data import DataLoader
 from transformers import Trainer
 
 from stancemoe_hf.data import read_posts
@@ -24,15 +25,19 @@ from stancemoe_hf.fitting import trainer
 from stancemoe_hf.fitting.building import build_model, make_tokenizer
 from stancemoe_hf.fitting.folds import FoldFitter, encode
 from stancemoe_hf.fitting.recipe import load_recipe
+from stancemoe_hf.model import shortcuts
 from stancemoe_hf.runtime.machine import reuse_freed_memory
+
+
+def stock_groups(stock: Trainer) -> DataLoader:
+    stock.args.train_sampling_strategy = "group_by_length"
+    return Trainer.get_train_dataloader(stock)
+
 
 WITHOUT = {
     "nothing": nullcontext(),
-    "cheap dropout": patch.object(trainer, "use_cheap_dropout", lambda _: None),
-    "clipping in the optimizer": patch.object(trainer._StanceTrainer, "_clip_grad_norm", Trainer._clip_grad_norm),
-    "batches of similar lengths": patch.object(
-        trainer._StanceTrainer, "get_train_dataloader", Trainer.get_train_dataloader
-    ),
+    "our own length groups": patch.object(trainer._StanceTrainer, "get_train_dataloader", stock_groups),
+    "dropping far positions": patch.object(shortcuts, "_trims_exactly", lambda: False),
 }
 
 
@@ -50,8 +55,8 @@ def main() -> None:
     fitter = FoldFitter(model, recipe, data, encode(model, data, Path(tempfile.gettempdir())))
 
     def steps(trick: str = "nothing") -> NDArray:
-        times: list[float] = []
         with WITHOUT[trick]:
+            times = [time.perf_counter()]
             fitter(0, lambda _: times.append(time.perf_counter()))
         return np.diff(times)
 

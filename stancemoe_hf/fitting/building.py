@@ -15,7 +15,6 @@ from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.question import Question
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.devices import process_state
-from ..runtime.precision import use_direct_products
 from ..store.locating import find_config
 from .entailment import find_head, start_at_zero_shot
 from .hypotheses import label_hypotheses
@@ -99,7 +98,6 @@ def build_model(
     if model.entailment is not None:
         own = [asked.index(hypotheses[label]) if label in hypotheses else None for label in labels]
         start_at_zero_shot(model.entailment, recipe, own)
-    use_direct_products(model)
     return model.to(process_state().device)
 
 

@@ -22,7 +22,7 @@ from ..model.errors import StanceMoEError
 from ..model.markers import MarkerFinder
 from ..model.modeling_stancemoe import NO_HUB_KERNELS, StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
-from ..model.trunk import splits_exactly, trunk_depth
+from ..model.trunk import splits_exactly
 from ..store.hub import route_pipeline_pushes
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 
@@ -79,6 +79,10 @@ def new_model(
         parameter.requires_grad_(False)
     route_pipeline_pushes()
     return model.eval()
+
+
+def trunk_depth(layers: int, frozen_share: float, min_trained_layers: int) -> int:
+    return min(round(frozen_share * layers), max(0, layers - min_trained_layers))
 
 
 def wrap_tokenizer(

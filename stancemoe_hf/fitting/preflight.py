@@ -16,12 +16,12 @@ from ..data.labelled import LabelledData
 from ..data.splits import post_keys
 from ..model.errors import StanceMoEError
 from ..model.tokenization_stancemoe import StanceMoETokenizer
-from ..model.trunk import trunk_depth
 from ..runtime.devices import has_fast_bf16, process_state, uses_cpu
 from ..runtime.processes import announce
 from ..scoring.pace import FASTER_ROUTE_SECONDS, LONG_RUN_SECONDS, duration
 from .building import Plan, skeleton
 from .features import MEMORY_BOUND
+from .new_model import trunk_depth
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)

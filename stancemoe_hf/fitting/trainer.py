@@ -1,4 +1,4 @@
-"""One model through Trainer, with the steps that are not matrix work made cheap."""
+"""One model through Trainer, on its public hooks."""
 
 import functools
 import math
@@ -20,7 +20,6 @@ from ..runtime.progress import Progress
 from ..stats import metrics
 from ..stats.logistic import class_weights
 from ..store.run_record import FoldResult
-from .dropout import use_cheap_dropout
 from .recipe import Recipe
 
 
@@ -35,8 +34,6 @@ def fit(
 ) -> FoldResult:
     """Train `model` in place. The result's logits are the last epoch's, which the validation rows did not choose."""
     state = process_state()
-    if uses_cpu():
-        use_cheap_dropout(model)
     order = None if validation is None else np.argsort(np.array(validation["length"]), kind="stable")
     keeper = _History(model, recipe.patience, progress)
     with tempfile.TemporaryDirectory() as unused, any_length_attention(state.device):
@@ -137,7 +134,7 @@ class _StanceTrainer(Trainer):
             {"params": [p for name, p in trained.items() if not name.startswith("encoder.")], "lr": head_rate},
         ]
         optimizer_class, options = self.get_optimizer_cls_and_kwargs(self.args)
-        self.optimizer = self.adamw = optimizer_class(groups, weight_decay=0.0, **options)
+        self.optimizer = optimizer_class(groups, weight_decay=0.0, **options)
         return self.optimizer
 
     def get_train_dataloader(self) -> DataLoader:
@@ -145,15 +142,6 @@ class _StanceTrainer(Trainer):
         sampler = _SimilarLengths(np.array(self.train_dataset["length"]), size * self.args.world_size, seed)
         options = {"collate_fn": self.data_collator, "pin_memory": self.args.dataloader_pin_memory}
         return self.accelerator.prepare(DataLoader(self.train_dataset, size, sampler=sampler, **options))
-
-    def _clip_grad_norm(self, model: nn.Module) -> Tensor:
-        """On a CPU, let the fused optimizer apply the clipping as it goes, which saves a pass over the gradients."""
-        if self.args.device.type != "cpu":
-            return super()._clip_grad_norm(model)
-        gradients = [p.grad.reshape(-1) for p in model.parameters() if p.grad is not None]
-        norm = torch.stack([gradient.dot(gradient) for gradient in gradients]).sum().sqrt()
-        self.adamw.grad_scale = (norm / self.args.max_grad_norm).clamp(min=1)
-        return norm
 
 
 class _SimilarLengths(torch.utils.data.Sampler[int]):

@@ -18,8 +18,9 @@ from .errors import StanceMoEError
 from .experts import HeadOutput, MixtureHead
 from .integrity import Folder
 from .markers import MarkerFinder, Masks
+from .shortcuts import fastest
 from .tokenization_stancemoe import StanceMoETokenizer
-from .trunk import run_above, run_trunk, trimmed, trunk_names
+from .trunk import run_above, run_trunk, trunk_names
 
 # Otherwise transformers fetches and runs compiled code from the Hub once a model is on a GPU, and fails offline.
 NO_HUB_KERNELS = {"use_kernels": False}
@@ -72,7 +73,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             if inputs_embeds is not None:
                 embeds = self.pairs(inputs_embeds, attention_mask, token_type_ids)["input_ids"]
                 given |= {"input_ids": None, "inputs_embeds": embeds}
-            encoded = trimmed(self.encoder, inputs["attention_mask"].shape[1])(**given)
+            encoded = fastest(self.encoder, inputs["attention_mask"])(**given)
             states, hidden = encoded.last_hidden_state, encoded.get("hidden_states")
         else:
             states = run_above(self.encoder, self.config.frozen_layers, trunk_states, inputs["attention_mask"])

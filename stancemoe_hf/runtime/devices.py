@@ -14,8 +14,8 @@ from accelerate.utils import broadcast_object_list
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..model.errors import StanceMoEError
+from ..model.shortcuts import CPU
 from .machine import cpu_requested
-from .precision import CPU
 
 T = TypeVar("T")
 LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from .precision import CPU
+from ..model.shortcuts import CPU
 
 Model = TypeVar("Model", bound=nn.Module)
 

@@ -16,9 +16,10 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..model.errors import StanceMoEError
+from ..model.shortcuts import CPU, with_fast_products
 from ..runtime.batching import CPU_TOKENS
 from ..runtime.devices import packs_bf16
-from ..runtime.precision import CPU, round_matrices, use_direct_products
+from ..runtime.precision import round_matrices
 from ..runtime.quantization import Int8Linear, TokenQuantizer, quantize
 
 logger = logging.getLogger(__name__)
@@ -112,14 +113,13 @@ def _speedup(width: int) -> float:
     with torch.random.fork_rng([]):
         linear, tokens = nn.Linear(width, 2 * width), torch.randn(CPU_TOKENS // 2, width)
     rounded, rival = Int8Linear(linear, TokenQuantizer(tokens)), copy.deepcopy(linear)
-    use_direct_products(rival)
     if packs_bf16(tokens.device):
         round_matrices(rival, packed=True)
 
     def seconds(layer: nn.Module) -> float:
         return timeit.timeit(partial(layer, tokens.clone()), number=1)
 
-    turns = [(seconds(rival), seconds(rounded)) for _ in range(10)]
+    turns = [(seconds(with_fast_products(rival, tokens[:, 0])), seconds(rounded)) for _ in range(10)]
     slow, fast = map(min, zip(*turns, strict=True))
     return slow / fast
 

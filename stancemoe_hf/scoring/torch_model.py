@@ -15,7 +15,6 @@ from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.batching import CPU_TOKENS, Encoded, batches, fill_out
 from ..runtime.devices import any_length_attention, process_state
-from ..runtime.precision import use_direct_products
 from ..store.locating import read_config
 
 Network = StanceMoEEnsemble | StanceMoEForSequenceClassification
@@ -31,7 +30,6 @@ def load_network(model: str | Path, tokenizer: StanceMoETokenizer | None = None,
     tokenizer = tokenizer or StanceMoETokenizer.from_pretrained(name)
     for part in (network, *getattr(network, "folds", ())):
         part.tokenizer = tokenizer
-    use_direct_products(network)
     return network.to(device or process_state().device)
 
 

@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, Trainer,
 
 from stancemoe_hf import StanceMoEError
 from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
-from stancemoe_hf.model import trunk
+from stancemoe_hf.model import shortcuts
 from stancemoe_hf.model.trunk import run_whole
 from tests.encoders import ENCODERS, LABELS, ROWS, TEXTS
 from tests.model.test_folder import edit_json
@@ -211,9 +211,9 @@ def test_the_stock_forward_pass_takes_over_if_deberta_changes(change, encoder_of
             return bias(self, query, key, positions, table, scale) * table[0, 0]
 
         monkeypatch.setattr(attention, "disentangled_attention_bias", with_far_rows)
-    trunk._trims_exactly.cache_clear()
-    request.addfinalizer(trunk._trims_exactly.cache_clear)
-    assert (trunk.trimmed(stock, 5) is stock) == (change != "none")
+    shortcuts._trims_exactly.cache_clear()
+    request.addfinalizer(shortcuts._trims_exactly.cache_clear)
+    assert (shortcuts.fastest(stock, torch.ones(1, 5)) is stock) == (change != "none")
 
 
 @pytest.mark.parametrize("change", ["training", "projection", "table", "precision"])
@@ -225,7 +225,7 @@ def test_kept_positions_follow_the_weights(change, encoder_of):
         parameter.data *= 1 + 20 * (parameter.ndim > 1)  # so that positions matter
     states = torch.no_grad()(lambda batch: run_whole(model.encoder, **batch))
     states(batches[0])
-    assert stack.layer[0].attention.self.key_proj in trunk._PROJECTED
+    assert stack.layer[0].attention.self.key_proj.weight in shortcuts._PROJECTED
     if change == "training":
         model(**batches[1], labels=torch.tensor([0])).loss.backward()
         torch.optim.AdamW(model.parameters(), 0.05, fused=True).step()

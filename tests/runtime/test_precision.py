@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
+from stancemoe_hf.model import shortcuts
 from stancemoe_hf.model.ensemble import StanceMoEEnsemble
 from stancemoe_hf.runtime import precision
 from stancemoe_hf.runtime.devices import packs_bf16
@@ -19,16 +20,17 @@ def inputs(model):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("name", ENCODERS)
 def test_direct_products_give_the_same_logits_and_leave_training_alone(name, encoder_of, monkeypatch):
-    monkeypatch.setattr(precision, "SLOW_FLOAT32", True)
+    calls, product = [], shortcuts.direct_product
+    monkeypatch.setattr(shortcuts, "DIRECT_TOKENS", torch.inf)
+    monkeypatch.setattr(shortcuts, "direct_product", lambda *given: calls.append(1) or product(*given))
     model = StanceMoE.from_encoder(encoder_of(name), LABELS, max_length=64)
-    assert type(model.head.gate) is torch.nn.Linear
-    precision.use_direct_products(model)
-    assert type(model.head.gate) is precision.DirectLinear
-    stock = model(**inputs(model)).logits
+    before, stock = repr(model), model(**inputs(model)).logits
     stock.sum().backward()
-    assert model.head.gate.weight.grad.any()
+    assert model.head.gate.weight.grad.any() and not calls
     with torch.no_grad():
         torch.testing.assert_close(model(**inputs(model)).logits, stock)
+    assert len(calls) >= 4 * model.config.text_config.num_hidden_layers
+    assert repr(model) == before and not any("forward" in vars(module) for module in model.modules())
 
 
 @pytest.mark.parametrize("name", ENCODERS)

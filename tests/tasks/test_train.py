@@ -2,6 +2,8 @@ import ctypes
 import gc
 import json
 import logging
+import os
+import signal
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -17,7 +19,6 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.fitting import features, folds, trainer
-from stancemoe_hf.fitting.dropout import CheapDropout
 from stancemoe_hf.store.run_record import FoldResult
 from tests.encoders import ROWS
 
@@ -99,12 +100,11 @@ def test_no_model_or_optimizer_outlives_its_fold(tiny_recipe, tmp_path, monkeypa
     assert len(set(alive)) == 1
 
 
-def test_clipping_inside_the_optimizer_equals_trainers_own(tiny_recipe, tmp_path, monkeypatch):
-    options = {"recipe": tiny_recipe, "folds": 2, "epochs": 1}
-    ours = train(POSTS, tmp_path / "a", **options).logits
-    monkeypatch.delattr(trainer._StanceTrainer, "_clip_grad_norm")
-    tolerance = 0.3 if trainer.has_fast_bf16(trainer.process_state().device) else 1e-3
-    np.testing.assert_allclose(train(POSTS, tmp_path / "b", **options).logits, ours, atol=tolerance)
+def test_the_head_has_its_own_learning_rate(tiny_recipe, encoder, tmp_path):
+    train(POSTS, tmp_path, recipe=tiny_recipe, learning_rate=0.0, head_learning_rate=0.01, **QUICK)
+    own, name = load_file(tmp_path / "fold-0/fold.safetensors"), "encoder.layer.1.output.dense.weight"
+    assert own[f"encoder.{name}"].float().equal(AutoModel.from_pretrained(encoder).state_dict()[name])
+    assert (weight := own["head.experts.mean.projection.weight"].float()).dist(torch.eye(len(weight))) > 0.01
 
 
 @pytest.mark.parametrize(("smoothing", "balance"), [(0.0, 0.0), (0.3, 0.0), (0.0, 1.0)])
@@ -139,6 +139,17 @@ def test_an_unwritable_evaluate_cache_does_not_matter(tiny_recipe, tmp_path, mon
     assert trainer._scores.cache_info().misses == 1  # none is deleted between folds, where a Ctrl-C would be lost
 
 
+def test_ctrl_c_just_after_a_fold_stops_the_run_and_keeps_that_fold(tiny_recipe, tmp_path, monkeypatch):
+    def interrupt(*_):
+        os.kill(os.getpid(), signal.SIGINT)
+
+    save = FoldResult.save
+    monkeypatch.setattr(FoldResult, "save", lambda *given: (save(*given), gc.collect(), interrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        train(POSTS, tmp_path, recipe=tiny_recipe, **QUICK)
+    assert [file.name for file in tmp_path.glob("run/fold-*.json")] == ["fold-0.json"]
+
+
 @pytest.mark.parametrize("few_shot", [False, True])
 def test_for_apples_gpus_batches_have_few_lengths_and_the_same_scores(
     few_shot, entailment_encoder, tmp_path, monkeypatch
@@ -157,13 +168,6 @@ def test_for_apples_gpus_batches_have_few_lengths_and_the_same_scores(
     filled = train(POSTS[:45], tmp_path / "b", test=POSTS[45:], **options)
     assert lengths == {0}
     np.testing.assert_allclose(filled.test.probabilities, usual.test.probabilities, atol=0.02)
-
-
-def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = CheapDropout(0.1)(torch.ones(333, 301))
-    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.005)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.005)
 
 
 def test_patience_stops_a_fold_that_no_longer_improves(tiny_recipe, tmp_path):

@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 from ...runtime.processes import announce
 from ...runtime.progress import progress_bar
+from ...scoring.int8 import checked_int8_twin
 from ...scoring.torch_model import batches_on, load_network
 from ...store.compact_record import CompactRecord
 from ...store.run_record import RunRecord
@@ -26,9 +27,10 @@ class Inspection:
     """Row numbers are those of `record.held_out`."""
 
     def __init__(self, model: str | Path, record: RunRecord | CompactRecord) -> None:
-        announce("fp32")
         self.model = load_network(model)
-        self.networks = getattr(self.model, "folds", [self.model])
+        twin = checked_int8_twin(self.model)
+        announce("int8" if twin else "fp32")
+        self.networks, self.fast = (getattr(x, "folds", [x]) for x in (self.model, twin or self.model))
         self.labels, self.scored = record.data.labels, record.held_out
         self.texts = self.scored.posts.texts
         self.targets: Sequence[str | None] = self.scored.posts.targets or [None] * len(self.texts)
@@ -47,7 +49,7 @@ class Inspection:
             own = np.flatnonzero(self.folds[rows] == fold)
             for part, inputs in self._batches(rows[own]):
                 with torch.no_grad():
-                    weights[own[part]] = self.networks[fold](**inputs, output_gate_weights=True).gate_weights.cpu()
+                    weights[own[part]] = self.fast[fold](**inputs, output_gate_weights=True).gate_weights.cpu()
             # Folds that each lean on another expert would look balanced in the mean of all.
             if len(experts) > 1 and (mean := weights[own].mean(0)).max() > COLLAPSED:
                 collapsed[int(fold)] = experts[mean.argmax()]
@@ -59,7 +61,9 @@ class Inspection:
         order = np.argsort(-scored.probabilities.max(1), kind="stable")
         rows = order[((scored.predicted != scored.gold) & self.usable)[order]][:ERRORS]
         return [
-            explain_post(self.networks[self.folds[row]], self.texts[row], self.targets[row], WORDS)
+            explain_post(
+                self.networks[fold := self.folds[row]], self.texts[row], self.targets[row], WORDS, self.fast[fold]
+            )
             | {"gold": self.labels[scored.gold[row]], "origin": scored.posts.origins[row]}
             for row in progress_bar("Explaining errors", rows)
         ]
