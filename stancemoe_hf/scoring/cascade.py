@@ -14,6 +14,7 @@ from ..store.held_out import HeldOut
 from ..store.locating import model_id
 from ..store.rows import data_directory
 from ..store.run_record import has_record
+from .near_ties import least_threshold
 from .scorer import Predictions, SavedModel, Scorer
 
 logger = logging.getLogger(__name__)
@@ -51,10 +52,7 @@ def is_unsure(probabilities: NDArray, threshold: float) -> NDArray:
 
 def choose_threshold(small: NDArray, large: NDArray) -> float:
     """From both models' probabilities for held-out posts: the lowest at which the cascade reaches `AGREEMENT`."""
-    differing = np.sort(small.max(1)[small.argmax(1) != large.argmax(1)])[::-1]
-    allowed = int(round((1 - AGREEMENT) * len(small), 6))
-    # A little above the post that decides it, whose own score rounding could otherwise put on either side.
-    return float(differing[allowed]) + 1e-4 if allowed < len(differing) else 0.0
+    return least_threshold(small.max(1), small.argmax(1) == large.argmax(1), AGREEMENT)
 
 
 def held_out_scores(model: str | Path | None, predicted_by: str) -> HeldOut:

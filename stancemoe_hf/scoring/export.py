@@ -19,7 +19,8 @@ from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.batching import Encoded, pad, take
 from ..runtime.files import staged, write_json
 from ..runtime.quantization import sharing_copy
-from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, lead, without_telemetry
+from .near_ties import lead
+from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, without_telemetry
 from .torch_model import run_model, tokenizer_of
 
 if TYPE_CHECKING:

@@ -1,32 +1,33 @@
 """Averaging the folds' trained layers into one encoder under their own heads, where that keeps the answers."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 
 from ..model.ensemble import StanceMoEEnsemble
 from ..model.trunk import splits_exactly, trunk_names
+from ..runtime.quantization import sharing_copy
 from ..store.run_record import RunRecord
+from .near_ties import lead, least_threshold
 from .torch_model import Network, load_network, run_model, tokenizer_of
 
-MIN_AGREEMENT = 0.994  # int8 changes a few labels too, and together they should keep 99%
+AGREEMENT = 0.996  # int8 changes a few labels too, and together they should keep 99%
+MAX_RESCORED = 0.08  # more would cost what merging saves
 MIN_WIDTH = 256  # a smaller model is not worth any changed label
 CHECKED_POSTS = 48
 
 
-def merge_if_checked(network: Network) -> bool:
-    """Merge the folds of a loaded ensemble if training found that safe, and say whether it did."""
-    if safe := (network.config.training_summary.get("merged_agreement") or 0) >= MIN_AGREEMENT:
-        merge_folds(network)
-    return safe and isinstance(network, StanceMoEEnsemble)
+def merging_margin(network: Network) -> float | None:
+    """The lead under which a merged ensemble asks its folds, or None unless training found that merging pays."""
+    return network.config.training_summary.get("merging_margin") if isinstance(network, StanceMoEEnsemble) else None
 
 
 @torch.no_grad()
-def merge_folds(ensemble: Network) -> None:
-    """Give every fold the weighted mean of their encoders. All of it is then trunk, which runs once."""
-    if not isinstance(ensemble, StanceMoEEnsemble):
-        return
+def merged(apart: Network) -> StanceMoEEnsemble:
+    """A twin whose folds all have the weighted mean of their encoders. All of it is then trunk, which runs once."""
+    ensemble = cast(StanceMoEEnsemble, sharing_copy(apart))
     config, encoder = ensemble.config, ensemble.folds[0].encoder
     total, shared = sum(config.fold_weights), trunk_names(encoder, config.frozen_layers)
     used = [
@@ -44,10 +45,11 @@ def merge_folds(ensemble: Network) -> None:
     for part in (ensemble, *ensemble.folds):
         part.config.frozen_layers = encoder.config.num_hidden_layers
     ensemble.shares_trunk = True
+    return ensemble
 
 
-def merged_agreement(model: str | Path, record: RunRecord) -> float | None:
-    """The share of labels that merging is expected to keep, or None where there is nothing to gain by it.
+def measure_margin(model: str | Path, record: RunRecord) -> float | None:
+    """The least margin with which merging is expected to keep the labels, or None where it would gain nothing.
 
     The ensemble knows its training posts by heart, so few of their labels would change. What is measured is how far
     the logits move on the least sure of them. Each such move is then tried on every out-of-fold score.
@@ -62,7 +64,8 @@ def merged_agreement(model: str | Path, record: RunRecord) -> float | None:
     confidence = scored.probabilities[record.kept_rows].max(1)
     posts = scored.posts.take(record.kept_rows[np.argsort(confidence, kind="stable")[:CHECKED_POSTS]])
     encoded = tokenizer_of(ensemble)(posts.texts, posts.targets)
-    apart = run_model(ensemble, encoded)[0]
-    merge_folds(ensemble)
-    moves, logits = run_model(ensemble, encoded)[0] - apart, scored.logits[record.kept_rows]
-    return round(float(np.mean([(logits + move).argmax(1) == logits.argmax(1) for move in moves])), 4)
+    moves = run_model(merged(ensemble), encoded)[0] - run_model(ensemble, encoded)[0]
+    logits = scored.logits[record.kept_rows]
+    moved = np.concatenate(logits + moves[:, None])
+    margin = least_threshold(lead(moved), moved.argmax(1) == np.tile(logits.argmax(1), len(moves)), AGREEMENT)
+    return round(margin, 4) if (lead(moved) < margin).mean() <= MAX_RESCORED else None

@@ -17,6 +17,7 @@ from ..model.integrity import checksums
 from ..runtime.batching import Encoded, batches, take
 from ..runtime.files import holds_json, read_json
 from ..runtime.processes import describe_device, threads
+from .near_ties import lead
 from .scorer import SavedModel
 
 logger = logging.getLogger(__name__)
@@ -108,9 +109,3 @@ def read_check(model: str) -> dict[str, Any] | None:
 
 def _find(model: str, name: str) -> Any:
     return (file := cached_file(model, name, _raise_exceptions_for_missing_entries=False)) and Path(file)
-
-
-def lead(logits: NDArray) -> NDArray:
-    """How far each row's best label is ahead of its second."""
-    second, best = np.sort(logits, axis=1)[:, -2:].T
-    return best - second

@@ -25,7 +25,8 @@ from ..runtime.processes import announce
 from ..runtime.progress import progress_bar
 from ..scoring.corpus import target_in_force
 from ..scoring.int8 import checked_int8_twin
-from ..scoring.merging import merge_if_checked
+from ..scoring.merging import merged, merging_margin
+from ..scoring.near_ties import lead
 from ..scoring.torch_model import Network, run_model, tokenizer_of
 from ..scoring.torch_scorer import TorchScorer
 
@@ -71,24 +72,27 @@ def explain(
         texts, targets = table.texts, table.targets
     if scorer.needs_target and not (target or targets):
         raise StanceMoEError("This model needs to know what the stance is about. Say so with --target.")
-    network, twin = scorer.network, None
+    network = fast = scorer.network
     if precision == "auto":
-        merge_if_checked(network)
-        twin = checked_int8_twin(network)
-    announce("int8" if twin else "fp32")
+        fast = network if merging_margin(network) is None else merged(network)
+        twin = checked_int8_twin(fast)
+        fast = twin or fast
+    announce("int8" if precision == "auto" and twin else "fp32")
     pairs = progress_bar("Explaining", list(zip(map(str, texts), targets or [target] * len(texts), strict=True)))
-    return [explain_post(network, text, its_target, words, twin) for text, its_target in pairs]
+    return [explain_post(network, text, its_target, words, fast) for text, its_target in pairs]
 
 
 def explain_post(
     network: Network, text: str, target: str | None = None, words: int = WORDS, twin: Network | None = None
 ) -> dict[str, Any]:
-    """`network` is an ensemble, one of its folds or a single model. Its int8 `twin` does all but the gradient."""
+    """`network` is an ensemble, one of its folds or a single model. Its faster `twin` does all but the gradient."""
     post, config, fast = TokenisedPost(tokenizer_of(network), text, target), network.config, twin or network
     labels, parts = config.labels, [*config.experts, *["entailment"] * bool(config.entailment_activation)]
     inputs = {name: torch.tensor([ids], device=network.device) for name, ids in post.inputs.items()}
     with torch.no_grad():
         output = fast(**inputs, output_gate_weights=True)
+        if lead(output.logits.cpu().numpy())[0] < (merging_margin(network) or 0):  # as in `predict`
+            output = (fast := network)(**inputs, output_gate_weights=True)
     scores = output.logits[0].cpu().double().softmax(0)  # Apple's GPUs have no float64
     best = int(scores.argmax())
     fold = network.folds[np.argmax(config.fold_weights)] if isinstance(network, StanceMoEEnsemble) else network

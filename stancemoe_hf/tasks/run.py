@@ -18,7 +18,7 @@ from ..fitting.recipe import Recipe
 from ..runtime.devices import on_main
 from ..runtime.files import holds_json, read_json, write_json
 from ..runtime.progress import Progress
-from ..scoring.merging import merged_agreement
+from ..scoring.merging import measure_margin
 from ..scoring.torch_model import load_network
 from ..store.folder import add_fold, assemble, intact_folds, mark_unfinished, refuse_other_trunk
 from ..store.run_record import REFERENCES, FoldResult, RunRecord
@@ -77,8 +77,8 @@ class Run:
             setattr(record, name, getattr(references, name))
         assemble(record, summary := training_summary(record, plan.recipe), plan.tokenizer, self.output)
         gc.collect()  # the training model goes before the saved one is loaded
-        if plan is not self.few_shot and (agreement := merged_agreement(self.output, record)) is not None:
-            assemble(record, summary | {"merged_agreement": agreement}, plan.tokenizer, self.output)
+        if plan is not self.few_shot and (margin := measure_margin(self.output, record)) is not None:
+            assemble(record, summary | {"merging_margin": margin}, plan.tokenizer, self.output)
         return RunRecord.load(self.output)
 
     def _finished(self, plan: Plan) -> dict[int, FoldResult]:

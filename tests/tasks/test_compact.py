@@ -26,7 +26,8 @@ from stancemoe_hf.fitting import teacher as teaching
 from stancemoe_hf.fitting.teacher import split_for_student
 from stancemoe_hf.model.question import Question
 from stancemoe_hf.scoring.export import compare_graph, export
-from stancemoe_hf.scoring.onnx_graph import Graph, OnnxScorer, lead
+from stancemoe_hf.scoring.near_ties import lead
+from stancemoe_hf.scoring.onnx_graph import Graph, OnnxScorer
 from stancemoe_hf.store.hub import shared_files
 from stancemoe_hf.tasks import compact as distillation
 from tests.encoders import TEXTS
