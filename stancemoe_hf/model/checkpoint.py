@@ -11,14 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
+from transformers.dynamic_module_utils import custom_object_save
 from transformers.utils import ModelOutput, logging
 
 from .configuration_stancemoe import StanceMoEConfig
-from .integrity import FORMAT_VERSION, checksum
+from .integrity import FORMAT_VERSION, IN_PACKAGE, checksum
+from .relay import Relay
 from .tokenization_stancemoe import StanceMoETokenizer
-
-# The copy of this code in a model folder loads, runs and saves. The package adds the card and the uploader.
-IN_PACKAGE = __package__ == "stancemoe_hf.model"
 
 
 @dataclass
@@ -73,6 +72,7 @@ def seal(config: StanceMoEConfig, tokenizer: StanceMoETokenizer | None, folder: 
     if tokenizer is not None:
         tokenizer.save_pretrained(folder)
         config.question, config.tokenizer_id = asdict(tokenizer.question), tokenizer.init_kwargs.get("tokenizer_id")
+    custom_object_save(Relay, folder)
     config.format_version = FORMAT_VERSION
     config.checksums = {file.relative_to(folder).as_posix(): checksum(file) for file in sorted(files)}
     config.save_pretrained(folder)

@@ -6,7 +6,7 @@ from typing import Any
 import transformers  # its names are looked up only once the version has been checked
 
 from .errors import StanceMoEError
-from .integrity import FORMAT_VERSION, check_format
+from .integrity import FORMAT_VERSION, IN_PACKAGE, check_format
 
 EXPERTS = ("mean", "max", "attention", "cnn", "cue", "contrast")
 
@@ -65,6 +65,12 @@ class StanceMoEConfig(transformers.PreTrainedConfig):
     @property
     def labels(self) -> list[str]:
         return [self.id2label[index] for index in range(self.num_labels)]
+
+    @property
+    def custom_pipelines(self) -> dict[str, Any]:
+        """`pipeline()` reads this. It is never stored, or the package too would need `trust_remote_code`."""
+        own = {"impl": "relay.StanceMoEPipeline", "pt": "AutoModelForSequenceClassification"}
+        return {} if IN_PACKAGE else {"text-classification": own}
 
     def of_one_fold(self, **changes: Any) -> "StanceMoEConfig":
         """These settings, without what describes a whole run or its files."""

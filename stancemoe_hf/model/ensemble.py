@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.dynamic_module_utils import custom_object_save
 
-from .checkpoint import IN_PACKAGE, StanceMoEOutput, StanceMoEPreTrainedModel, halved, seal
+from .checkpoint import StanceMoEOutput, StanceMoEPreTrainedModel, halved, seal
 from .configuration_stancemoe import StanceMoEEnsembleConfig
-from .integrity import FOLD_WEIGHTS, TRUNK_WEIGHTS, Folder
+from .integrity import FOLD_WEIGHTS, IN_PACKAGE, TRUNK_WEIGHTS, Folder
 from .modeling_stancemoe import StanceMoEForSequenceClassification
 from .relay import Relay
 from .tokenization_stancemoe import StanceMoETokenizer

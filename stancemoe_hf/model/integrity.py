@@ -15,6 +15,8 @@ from .errors import StanceMoEError
 
 FORMAT_VERSION = 2
 TRUNK_WEIGHTS, FOLD_WEIGHTS = "trunk.safetensors", "fold.safetensors"
+# The copy of this code in a model folder loads, runs and saves. The package adds the card and the uploader.
+IN_PACKAGE = __package__ == "stancemoe_hf.model"
 NEEDS = "transformers>=5.20"
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "token", "subfolder")
 

@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForSequenceClassification, PreTrainedModel, initialization
 
-from .checkpoint import IN_PACKAGE, StanceMoEOutput, StanceMoEPreTrainedModel, halved, no_progress_bars, seal
+from .checkpoint import StanceMoEOutput, StanceMoEPreTrainedModel, halved, no_progress_bars, seal
 from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
 from .entailment import EntailmentHead, unpack
 from .errors import StanceMoEError
 from .experts import HeadOutput, MixtureHead
-from .integrity import Folder
+from .integrity import IN_PACKAGE, Folder
 from .markers import MarkerFinder, Masks
 from .shortcuts import fastest
 from .tokenization_stancemoe import StanceMoETokenizer

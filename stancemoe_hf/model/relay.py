@@ -1,9 +1,16 @@
-"""The only code in a fold's folder. It hands each loading call on to the ensemble's code, one folder up."""
+"""Classes that only hand a call on. This is all the code in a fold's folder: the ensemble's is one folder up."""
 
 from pathlib import Path
 from typing import Any
 
+from transformers import TextClassificationPipeline
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
+
+
+class StanceMoEPipeline(TextClassificationPipeline):
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
+        """The stock method would make a public repo."""
+        return self.model.push_to_hub(*args, **kwargs)
 
 
 class Relay:

@@ -60,7 +60,7 @@ sys.modules["stancemoe_hf"] = None
 from transformers import pipeline
 def load(name, **options): return pipeline("text-classification", f"lab/{name}", trust_remote_code=True, **options)
 loaded = list(map(load, sys.argv[1:]))
-loaded[0].push_to_hub("lab/again", private=True)
+loaded[0].push_to_hub("lab/again")
 loaded[0].model.push_to_hub("lab/plain")
 loaded += [load("again"), load("plain"), load("command", model_kwargs={"subfolder": "fold-1"})]
 print(json.dumps([classify("Save the ferry") for classify in loaded]))
@@ -93,7 +93,7 @@ def test_each_way_of_pushing_loads_without_the_package(hub, trained, tmp_path):
     whole, fold, old = (pipeline("text-classification", model=str(x))("Save the ferry") for x in folders)
     answers = hub.run(LOAD, tmp_path, "command", "idiom", "renewed", "fold", "old")
     assert answers == [[pytest.approx(x[0], abs=1e-6)] for x in (whole, whole, whole, fold, old, whole, whole, fold)]
-    assert hub.private["lab/plain"]
+    assert hub.private["lab/plain"] and hub.private["lab/again"]
     assert hub.score == pytest.approx(whole[0]["score"], abs=0.02)
 
 
