@@ -26,7 +26,7 @@ MAX_HELD_OUT = 1000  # of the unlabelled posts
 MAX_UNLABELLED = 200_000
 MIN_POSTS = 3 * HELD_OUT  # labelled or not
 TEACHER_CHUNK = 256
-POSTS_TO_DROP_THE_TARGET = 1000  # with fewer, the student needs what its encoder makes of the hypothesis
+POSTS_TO_DROP_THE_WORDING = 1000  # with fewer, the student needs what its encoder makes of the hypothesis
 
 
 @dataclass
@@ -105,9 +105,9 @@ def split_for_student(
 
 
 def student_question(teacher: Question, posts: int) -> Question:
-    """The student reads one hypothesis. One that is the same for every post only costs time, and can be left out."""
-    if not teacher.needs_target and posts >= POSTS_TO_DROP_THE_TARGET:
-        return replace(teacher, hypotheses=("",))
+    """The student reads one hypothesis. Words that are the same for every post only cost time, and can be left out."""
+    if posts >= POSTS_TO_DROP_THE_WORDING:
+        return replace(teacher, hypotheses=("{target}" if teacher.needs_target else "",))
     return replace(teacher, hypotheses=(max(teacher.hypotheses, key=lambda sentence: "{target}" in sentence),))
 
 

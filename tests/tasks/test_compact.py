@@ -259,7 +259,7 @@ def test_predicting_changes_nothing_else_in_the_process(student, trained):
 
 def test_a_zero_shot_model_teaches_from_unlabelled_posts(zero_shot_model, encoder, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(distillation, "find_spec", lambda _: None)
-    monkeypatch.setattr(teaching, "POSTS_TO_DROP_THE_TARGET", 100)
+    monkeypatch.setattr(teaching, "POSTS_TO_DROP_THE_WORDING", 100)
     with pytest.raises(StanceMoEError, match="--unlabelled"):
         compact(zero_shot_model, tmp_path, encoder=encoder)
     teacher = Predictor(zero_shot_model)
@@ -280,6 +280,7 @@ def test_a_zero_shot_model_teaches_from_unlabelled_posts(zero_shot_model, encode
 
 def test_a_student_reads_one_hypothesis_where_it_needs_one():
     two = Question(("It is good.", "I like {target}.", "I hate {target}."), needs_target=True)
-    assert teaching.student_question(two, 10**6).sentences("tea") == ["I like tea."]
+    assert teaching.student_question(two, 100).sentences("tea") == ["I like tea."]
+    assert teaching.student_question(two, 10**6).sentences("tea") == ["tea"]
     fixed = replace(two, target="tea", needs_target=False)
     assert teaching.student_question(fixed, 100).sentences(None) == ["I like tea."]
