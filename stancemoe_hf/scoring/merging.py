@@ -14,7 +14,7 @@ from .near_ties import lead, least_threshold
 from .torch_model import Network, load_network, run_model, tokenizer_of
 
 AGREEMENT = 0.996  # int8 changes a few labels too, and together they should keep 99%
-MAX_RESCORED = 0.08  # more would cost what merging saves
+MAX_RESCORED = 0.1  # more would cost what merging saves
 MIN_WIDTH = 256  # a smaller model is not worth any changed label
 CHECKED_POSTS = 48
 

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 
+@threadpool_limits.wrap(1, "blas")  # on a busy computer, threads would wait for each other at each of many small steps
 def fit_correction(
     blocks: Sequence[NDArray], spreads: Sequence[float], offsets: NDArray, targets: NDArray, row_weights: NDArray
 ) -> tuple[list[NDArray], NDArray]:
