@@ -19,7 +19,7 @@ from .scorer import Predictions, SavedModel, Scorer
 
 logger = logging.getLogger(__name__)
 
-AGREEMENT = 0.97  # with the large model; where they differ it is often the one that errs, so F1 falls far less
+AGREEMENT = 0.96  # with the large model; where they differ it is often the one that errs, so F1 falls far less
 
 
 class Cascade(Scorer):

@@ -36,7 +36,7 @@ def test_the_threshold_is_the_lowest_that_reaches_the_agreement():
     large = small.copy()
     assert choose_threshold(small, large) == 0
     large[[5, 20, 40, 60, 80]] = [0, 1]
-    assert confidence[20] < choose_threshold(small, large) < confidence[21]  # three in a hundred may differ
+    assert confidence[5] < choose_threshold(small, large) < confidence[6]  # four in a hundred may differ
 
 
 def test_each_post_gets_the_scores_of_the_model_that_is_named(made, trained):
