@@ -26,9 +26,10 @@ class TorchScorer(SavedModel):
         device = process_state().device
         self.margin = merging_margin(network) if precision == "auto" else None
         # The first of these scores every post. A second one, with the folds apart, scores its near ties again.
-        self.networks: Any = nn.ModuleList([network] if self.margin is None else [merged(network), network])
+        first = network if self.margin is None else merged(network)
+        self.networks: Any = nn.ModuleList([first, network] if self.margin else [first])
         if precision == "int8" or (precision == "auto" and device.type == "cpu"):
-            twin = (required_int8_twin if precision == "int8" else checked_int8_twin)(self.networks[0])
+            twin = (required_int8_twin if precision == "int8" else checked_int8_twin)(first)
         else:
             twin = None
         if twin:

@@ -68,18 +68,24 @@ class Run:
         return bool(references.keep_probe)
 
     def finish(self, record: RunRecord, plan: Plan) -> RunRecord:
-        if not self.fitted:
-            with suppress(ValueError, OSError):  # a model that is whole stays as it is, with any edits to its config
-                load_network(self.output)
-                return RunRecord.load(self.output)
-        references = self._stored_references()
-        for name in REFERENCES:
-            setattr(record, name, getattr(references, name))
-        assemble(record, summary := training_summary(record, plan.recipe), plan.tokenizer, self.output)
-        gc.collect()  # the training model goes before the saved one is loaded
-        if plan is not self.few_shot and (margin := measure_margin(self.output, record)) is not None:
-            assemble(record, summary | {"merging_margin": margin}, plan.tokenizer, self.output)
+        if self.fitted or not self._is_whole():  # a model that is whole keeps any edits to its config
+            references = self._stored_references()
+            for name in REFERENCES:
+                setattr(record, name, getattr(references, name))
+            assemble(record, training_summary(record, plan.recipe), plan.tokenizer, self.output)
+        config = read_json(self.output / "config.json")
+        if plan is not self.few_shot and "merging_margin" not in (summary := config["training_summary"]):
+            gc.collect()  # the training model goes before the saved one is loaded
+            summary["merging_margin"] = measure_margin(self.output, record)
+            write_json(self.output / "config.json", config)
         return RunRecord.load(self.output)
+
+    def _is_whole(self) -> bool:
+        with suppress(ValueError, OSError):
+            load_network(self.output)
+            RunRecord.load(self.output)
+            return True
+        return False
 
     def _finished(self, plan: Plan) -> dict[int, FoldResult]:
         found = finished_folds(self.rows, self.folder)

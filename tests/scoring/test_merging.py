@@ -7,10 +7,18 @@ import pytest
 import torch
 
 from stancemoe_hf import Predictor, RunRecord, explain
-from stancemoe_hf.scoring import merging
+from stancemoe_hf.scoring import int8, merging
 from stancemoe_hf.scoring.near_ties import lead
 from stancemoe_hf.scoring.torch_model import load_network, run_model
 from tests.encoders import TEXTS
+
+
+def with_margin(model, scratch, margin):
+    file = shutil.copytree(model, scratch / "copy") / "config.json"
+    config = json.loads(file.read_text())
+    config["training_summary"]["merging_margin"] = margin
+    file.write_text(json.dumps(config))
+    return file.parent
 
 
 def test_merged_folds_run_each_layer_once_with_the_weighted_mean(trained):
@@ -50,14 +58,24 @@ def test_a_model_that_passed_is_merged_but_for_near_ties_and_never_in_fp32(train
     apart = load_network(trained)
     exact, together = (run_model(x, apart.tokenizer(TEXTS[:8]))[0] for x in (apart, merging.merged(apart)))
     margin = float(np.median(lead(together)))
-    file = shutil.copytree(trained, tmp_path / "copy") / "config.json"
-    config = json.loads(file.read_text())
-    config["training_summary"]["merging_margin"] = margin if passed else None
-    file.write_text(json.dumps(config))
+    folder = with_margin(trained, tmp_path, margin if passed else None)
     with patch("stancemoe_hf.scoring.torch_scorer.has_fast_bf16", lambda _: False):
-        found = Predictor(file.parent, precision=precision)(TEXTS[:8]).logits
+        found = Predictor(folder, precision=precision)(TEXTS[:8]).logits
     expected = np.where(lead(together)[:, None] < margin, exact, together) if passed and precision == "auto" else exact
     assert np.abs(exact - together).max(1).min() > 1e-3
     np.testing.assert_allclose(found, expected, atol=1e-4)
-    explained = explain(file.parent, TEXTS[:8], words=0, precision=precision)
+    explained = explain(folder, TEXTS[:8], words=0, precision=precision)
     np.testing.assert_allclose([list(x["logits"].values()) for x in explained], expected, atol=1e-4)
+
+
+def test_near_ties_of_the_merged_int8_model_get_the_exact_scores(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "MIN_WIDTH", 0)
+    monkeypatch.setattr(int8, "MAX_ERROR", 1)
+    monkeypatch.setattr(int8, "_speedup", lambda _: 2)
+    monkeypatch.setattr(int8, "_verdict_file", lambda *_: tmp_path / "verdict")
+    exact = Predictor(trained, precision="fp32")(TEXTS[:40]).logits
+    predictor = Predictor(with_margin(trained, tmp_path, float(np.median(lead(exact)))))
+    found = predictor(TEXTS[:40]).logits
+    rescored = np.abs(found - exact).max(1) < 1e-4
+    assert predictor.precision == "int8" and 5 < rescored.sum() < 35
+    assert (lead(found[~rescored]) >= predictor.scorer.margin).all()

@@ -2,10 +2,10 @@ import ctypes
 import gc
 import json
 import logging
-import os
 import signal
 from dataclasses import replace
 from importlib.metadata import version
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from stancemoe_hf import Columns, Predictor, RunRecord, StanceMoEError, train
 from stancemoe_hf.cli import main
 from stancemoe_hf.fitting import features, folds, trainer
 from stancemoe_hf.store.run_record import FoldResult
+from stancemoe_hf.tasks import run
 from tests.encoders import ROWS
 
 POSTS = pd.DataFrame(ROWS[:60])
@@ -140,14 +141,27 @@ def test_an_unwritable_evaluate_cache_does_not_matter(tiny_recipe, tmp_path, mon
 
 
 def test_ctrl_c_just_after_a_fold_stops_the_run_and_keeps_that_fold(tiny_recipe, tmp_path, monkeypatch):
-    def interrupt(*_):
-        os.kill(os.getpid(), signal.SIGINT)
+    save, sent = FoldResult.save, []
 
-    save = FoldResult.save
+    def interrupt(*_):
+        if not sent:
+            sent.append(True)
+            signal.raise_signal(signal.SIGINT)
+
+    # Python drops a signal that arrives while an object is being deleted, so that moment is taken if it comes.
+    monkeypatch.setattr(trainer.StanceScores, "__del__", interrupt)
     monkeypatch.setattr(FoldResult, "save", lambda *given: (save(*given), gc.collect(), interrupt()))
     with pytest.raises(KeyboardInterrupt):
         train(POSTS, tmp_path, recipe=tiny_recipe, **QUICK)
     assert [file.name for file in tmp_path.glob("run/fold-*.json")] == ["fold-0.json"]
+
+
+def test_a_run_stopped_in_its_last_step_still_measures_the_merging_margin(tiny_recipe, tmp_path):
+    with patch.object(run, "measure_margin", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        train(POSTS, tmp_path, recipe=tiny_recipe, **QUICK)
+    with patch.object(run, "measure_margin", return_value=0.25):
+        train(POSTS, tmp_path, recipe=tiny_recipe, **QUICK)
+    assert Predictor(tmp_path).scorer.margin == 0.25
 
 
 @pytest.mark.parametrize("few_shot", [False, True])

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,7 +161,6 @@ def test_more_labels_fine_tune_unless_that_does_worse(probe_wins, entailment_enc
     (tmp_path / "run/fold-1.json").unlink()
     again = train(frame[:80], tmp_path, test=frame[80:], **options, **SMALL)
     np.testing.assert_allclose(again.logits, record.logits, atol=1e-5)
-    assert again.stand_ins == record.stand_ins
     assert "On 60 posts" in verdict(again).findings["zero-shot"].evidence
 
 
@@ -180,6 +181,13 @@ def test_choosing_between_two_equal_methods_does_not_flatter_the_score(few_shot_
         printed.append((kept.answers == gold).mean())
     assert np.mean(best) > 0.715
     assert np.mean(printed) == pytest.approx(0.7, abs=0.01)
+
+
+def test_the_stored_scores_count_the_answers_that_stand_in(few_shot_model, tmp_path):
+    record = RunRecord.load(folder := shutil.copytree(few_shot_model, tmp_path / "copy"))
+    record.stand_ins = [[row, int(label + 1) % 3] for row, label in enumerate(record.gold)][1:]
+    record.save_scores(folder / "run")
+    assert RunRecord.load(folder).metrics["out_of_fold"]["accuracy"] <= 1 / len(record.gold)
 
 
 def test_the_probe_keeps_good_zero_shot_answers_and_leaves_useless_ones(few_shot_model):
