@@ -37,4 +37,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f".{_EXPORTS[name]}", __name__), name)
 
 
-import_module(".model.ensemble", __name__)  # it registers the models with the Auto classes
+import_module(".store.registration", __name__)

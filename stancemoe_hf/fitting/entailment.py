@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
-from ..model.checkpoint import no_progress_bars
 from ..model.entailment import EntailmentHead
+from ..store.hooks import no_progress_bars
 from .recipe import Recipe
 
 # By model type: the names of the pooler's layer and of the classifier above it.

@@ -17,12 +17,13 @@ from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 from yaml import YAMLError
 
-from ..model.checkpoint import no_progress_bars
+from ..model.checkpoint import NO_HUB_KERNELS
 from ..model.errors import StanceMoEError
 from ..model.markers import MarkerFinder
-from ..model.modeling_stancemoe import NO_HUB_KERNELS, StanceMoEForSequenceClassification
+from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..model.trunk import splits_exactly
+from ..store.hooks import no_progress_bars
 from ..store.hub import route_pipeline_pushes
 from .lexicon import CONTRAST_WORDS, CUE_WORDS
 

@@ -11,11 +11,10 @@ from typing import Any
 
 from ..data.labelled import LabelledData
 from ..model.errors import StanceMoEError
-from ..model.integrity import checksums
 from ..runtime.devices import on_main
 from ..runtime.files import UNFINISHED, exclusive, holds_json, read_json, remove, write_json, write_text
 from ..store.held_out import keep_by_id
-from ..store.locating import model_id
+from ..store.locating import checksums, model_id
 from ..store.rows import save_rows
 from ..store.run_record import RECORD_VERSION, has_record
 from .recipe import Recipe

@@ -9,13 +9,12 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.dynamic_module_utils import custom_object_save
 
-from .checkpoint import StanceMoEOutput, StanceMoEPreTrainedModel, halved, seal
+from .checkpoint import StanceMoEPreTrainedModel, extended, halved, seal
 from .configuration_stancemoe import StanceMoEEnsembleConfig
-from .integrity import FOLD_WEIGHTS, IN_PACKAGE, TRUNK_WEIGHTS, Folder
-from .modeling_stancemoe import StanceMoEForSequenceClassification
+from .integrity import FOLD_WEIGHTS, TRUNK_WEIGHTS, Folder
+from .modeling_stancemoe import StanceMoEForSequenceClassification, StanceMoEOutput
 from .relay import Relay
 from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import splits_exactly
@@ -65,31 +64,21 @@ class StanceMoEEnsemble(StanceMoEPreTrainedModel):
         return self.folds[0].get_input_embeddings()
 
     @classmethod
-    def from_pretrained(cls, name: str | Path, *, with_tokenizer: bool = True, **kwargs: Any) -> Any:
-        folder, wants_report = Folder(name, **kwargs), kwargs.pop("output_loading_info", False)
-        config = copy.deepcopy(kwargs.pop("config", None)) or cls.config_class.from_pretrained(name, **folder.options)
-        config.name_or_path = str(name)
-        if config._attn_implementation:  # the config absorbs this keyword before it gets here
-            kwargs["attn_implementation"] = config._attn_implementation
-        load = StanceMoEForSequenceClassification.from_fold
-        folds: list[StanceMoEForSequenceClassification] = []
-        with folder.verifying(folder.checksums()):
-            tokenizer = StanceMoETokenizer.from_pretrained(name, **folder.options) if with_tokenizer else None
-            for index in range(len(config.fold_weights)):
-                folds.append(load(folder, f"fold-{index}", config.of_one_fold(), folds[0] if folds else None, **kwargs))
-        model = cls(config, folds).eval()
-        for part in (model, *folds):
-            part.tokenizer = tokenizer
-        return (model, {"missing_keys": set(), "unexpected_keys": set()}) if wants_report else model
+    def read_files(cls, folder: Folder, config: StanceMoEEnsembleConfig | None = None, **kwargs: Any) -> Any:
+        config = copy.deepcopy(config) or cls.config_class.from_pretrained(folder.name, **folder.options)
+        config.name_or_path = folder.name
+        read = StanceMoEForSequenceClassification.read_fold
+        first = read(folder, "fold-0", config=config, **kwargs)
+        others = [read(folder, f"fold-{k}", first, config=config, **kwargs) for k in range(1, len(config.fold_weights))]
+        return cls(config, [first, *others]).eval()
 
-    def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
-        folder = Path(save_directory)
+    @extended
+    def write_files(self, folder: Path, **kwargs: Any) -> None:
         for index, fold in enumerate(self.folds):
             save_fold(fold, folder / f"fold-{index}")
         save_weights(self.folds[0].trunk_parameters(), folder / TRUNK_WEIGHTS)
         self.config.dtype = self.dtype
         save_root(self.config, self.tokenizer, folder)
-        self._finish_saving(folder, push_to_hub, kwargs)
 
 
 def _average(values: Sequence[Any], shares: list[float]) -> Any:
@@ -123,10 +112,3 @@ def save_root(config: StanceMoEEnsembleConfig, tokenizer: StanceMoETokenizer | N
     config.architectures = [StanceMoEEnsemble.__name__]
     config.auto_map = {StanceMoEEnsemble._auto_class: f"ensemble.{StanceMoEEnsemble.__name__}"}
     seal(config, tokenizer, folder, files + [folder / TRUNK_WEIGHTS] * bool(config.frozen_layers))
-
-
-if IN_PACKAGE:  # a copy inside a model folder must not answer for other folders, which bring their own code
-    for _model in (StanceMoEForSequenceClassification, StanceMoEEnsemble):
-        AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
-        AutoModelForSequenceClassification.register(_model.config_class, _model, exist_ok=True)
-        AutoTokenizer.register(_model.config_class, StanceMoETokenizer, exist_ok=True)

@@ -122,9 +122,8 @@ class MixtureHead(nn.Module):
         self.classifier = nn.Linear(hidden, config.num_labels)
 
     def forward(self, states: Tensor, masks: Masks, explain: bool = False) -> HeadOutput:
-        outputs = torch.stack(
-            [expert(states, masks) for expert in self.experts.values()], 1
-        )  # (batch, experts, hidden)
+        # (batch, experts, hidden)
+        outputs = torch.stack([expert(states, masks) for expert in self.experts.values()], 1)
         gate = self.gate(states[:, 0]).softmax(-1)  # eq. 9
         mixed = (gate[..., None] * outputs).sum(1)  # eq. 10
         logits = self.classifier(mixed)  # eq. 11, before its softmax

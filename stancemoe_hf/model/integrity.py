@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,10 +35,6 @@ def checksum(file: Path) -> str:
         while block := handle.read(1 << 22):
             value = zlib.crc32(block.replace(b"\r", b"") if file.suffix == ".json" else block, value)
     return f"{value:08x}"
-
-
-def checksums(files: Iterable[Path]) -> list[str]:
-    return list(map(checksum, files))
 
 
 class Folder:

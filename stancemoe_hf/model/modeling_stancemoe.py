@@ -1,35 +1,41 @@
 """StanceMoE: an encoder under six gated experts, as a transformers model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers import AutoModel, AutoModelForSequenceClassification, PreTrainedModel, initialization
+from transformers import AutoModel, PreTrainedModel, initialization
+from transformers.utils import ModelOutput
 
-from .checkpoint import StanceMoEOutput, StanceMoEPreTrainedModel, halved, no_progress_bars, seal
-from .configuration_stancemoe import StanceMoEConfig, StanceMoEEnsembleConfig
+from .checkpoint import StanceMoEPreTrainedModel
+from .configuration_stancemoe import StanceMoEConfig
 from .entailment import EntailmentHead, unpack
 from .errors import StanceMoEError
 from .experts import HeadOutput, MixtureHead
-from .integrity import IN_PACKAGE, Folder
 from .markers import MarkerFinder, Masks
 from .shortcuts import fastest
-from .tokenization_stancemoe import StanceMoETokenizer
 from .trunk import run_above, run_trunk, trunk_names
 
-# Otherwise transformers fetches and runs compiled code from the Hub once a model is on a GPU, and fails offline.
-NO_HUB_KERNELS = {"use_kernels": False}
+
+@dataclass
+class StanceMoEOutput(ModelOutput):
+    loss: Tensor | None = None
+    logits: Tensor | None = None  # (batch, labels)
+    gate_weights: Tensor | None = None  # (batch, experts)
+    expert_logits: Tensor | None = None  # (batch, experts and any entailment head, labels); they sum to the logits
+    fold_logits: Tensor | None = None  # (batch, folds, labels)
+    hidden_states: tuple[Tensor, ...] | None = None  # (batch · hypotheses, length, hidden) for each layer
 
 
 class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
     """Start a new model with `from_encoder`; load a trained one with `from_pretrained`."""
 
     config_class = StanceMoEConfig
+    base_model_prefix = "encoder"
     head_class: type[nn.Module] = MixtureHead
 
     def __init__(self, config: StanceMoEConfig, encoder: PreTrainedModel | None = None) -> None:
@@ -127,77 +133,7 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
         names = trunk_names(self.encoder, self.config.frozen_layers)
         return {f"encoder.{name}": self.encoder.get_parameter(name) for name in sorted(names)}
 
-    def get_input_embeddings(self) -> nn.Module:
-        return self.encoder.get_input_embeddings()
-
-    def set_input_embeddings(self, value: nn.Module) -> None:
-        self.encoder.set_input_embeddings(value)
-
     @classmethod
-    def from_encoder(
-        cls, encoder: str | Path, labels: Sequence[str], **settings: Any
-    ) -> "StanceMoEForSequenceClassification":
+    def from_encoder(cls, encoder: str | Path, labels: Sequence[str], **settings: Any) -> Self:
         """A pretrained encoder under a new head. This needs the package, whose `new_model` lists the settings."""
         return import_module("stancemoe_hf.fitting.new_model").new_model(cls, encoder, labels, **settings)
-
-    @classmethod
-    def from_pretrained(cls, name: str | Path, *, with_tokenizer: bool = True, **kwargs: Any) -> Any:
-        """As in transformers, except that a damaged file or a missing tensor is an error."""
-        folder = Folder(name, **kwargs)
-        if (kind := folder.config.get("model_type")) == StanceMoEEnsembleConfig.model_type and not folder.fold:
-            return AutoModelForSequenceClassification.from_pretrained(name, with_tokenizer=with_tokenizer, **kwargs)
-        if kind != StanceMoEConfig.model_type and not folder.fold:
-            raise StanceMoEError(f"{name} is not a StanceMoE model. To build one on it, call from_encoder.")
-        wants_report = kwargs.pop("output_loading_info", False)
-        with folder.verifying(folder.checksums(folder.fold)):
-            tokenizer = StanceMoETokenizer.from_pretrained(folder.name, **folder.options) if with_tokenizer else None
-            if folder.fold:
-                config = kwargs.pop("config", None) or cls.config_class(**folder.read(f"{folder.fold}/config.json"))
-                temperature = config.logit_temperature or folder.config["logit_temperature"]
-                kwargs.setdefault("attn_implementation", config._attn_implementation)
-                config = config.of_one_fold(is_fold=False, logit_temperature=temperature)
-                model = cls.from_fold(folder, folder.fold, config, None, **kwargs)
-            else:
-                folder.read("model.safetensors.index.json")  # format 1 has no checksum that would name it
-                model = cls._load_whole(name, name, **kwargs)
-        model.tokenizer = tokenizer
-        return (model, {"missing_keys": set(), "unexpected_keys": set()}) if wants_report else model
-
-    @classmethod
-    def from_fold(
-        cls, folder: Folder, fold: str, config: StanceMoEConfig, sibling: PreTrainedModel | None, **kwargs: Any
-    ) -> Any:
-        """One of an ensemble's folds. It shares the trunk of a `sibling`, unless that is offloaded or quantised."""
-        held = sibling.trunk_parameters() if sibling else {}
-        shared = {name: x for name, x in held.items() if type(x) is nn.Parameter and not x.is_meta}
-        files = [file for file in folder.checksums(fold) if file.endswith(".safetensors")]
-        tensors = {name: x for file in files for name, x in load_file(folder.path(file)).items()} | shared
-        if kwargs.get("offload_folder"):
-            kwargs["offload_folder"] = str(Path(kwargs["offload_folder"], fold))
-        model = cls._load_whole(None, f"{fold} in {folder.name}", config=config, state_dict=tensors, **kwargs)
-        model.load_state_dict(shared, strict=False, assign=True)
-        return model
-
-    @classmethod
-    @no_progress_bars()
-    def _load_whole(cls, name: str | Path | None, place: str | Path, **kwargs: Any) -> Any:
-        try:
-            model, report = super().from_pretrained(name, output_loading_info=True, **NO_HUB_KERNELS | kwargs)
-        except SafetensorError as error:
-            raise StanceMoEError(f"The weights in {place} are damaged ({error}). Copy them again.") from None
-        if missing := sorted(report["missing_keys"]):
-            raise StanceMoEError(f"{place} lacks {len(missing)} tensors, such as {missing[0]}. Copy it again.")
-        if IN_PACKAGE:
-            import_module("stancemoe_hf.store.hub").route_pipeline_pushes()
-        return model
-
-    @no_progress_bars()
-    def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
-        folder = Path(save_directory)
-        tensors = {name: halved(x) for name, x in (kwargs.pop("state_dict", None) or self.state_dict()).items()}
-        # Trainer reloads its best checkpoint by the model's own tensor names, not by the encoder's original ones.
-        super().save_pretrained(folder, state_dict=tensors, **{"save_original_format": False, **kwargs})
-        if kwargs.get("is_main_process", True):
-            files = list(folder.glob("model.safetensors")) or list(folder.glob("model*.safetensors*"))
-            seal(self.config, self.tokenizer, folder, files)
-            self._finish_saving(folder, push_to_hub, kwargs)

@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from ..model.configuration_stancemoe import StanceMoEConfig
-from ..model.integrity import checksums
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..runtime.batching import Encoded, pad, take
 from ..runtime.files import staged, write_json
 from ..runtime.quantization import sharing_copy
+from ..store.locating import checksums
 from .near_ties import lead
 from .onnx_graph import CHECK, CHECKED, EXACT, INT8, WEIGHTS, Graph, without_telemetry
 from .torch_model import run_model, tokenizer_of

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from transformers.utils import cached_file
 
-from ..model.integrity import checksums
 from ..runtime.batching import Encoded, batches, take
 from ..runtime.files import holds_json, read_json
 from ..runtime.processes import describe_device, threads
+from ..store.locating import checksums
 from .near_ties import lead
 from .scorer import SavedModel
 

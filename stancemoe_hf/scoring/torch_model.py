@@ -15,6 +15,7 @@ from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
 from ..runtime.batching import CPU_TOKENS, Encoded, batches, fill_out
 from ..runtime.devices import any_length_attention, process_state
+from ..store import registration  # noqa: F401 (the command does not run the package's __init__)
 from ..store.locating import read_config
 
 Network = StanceMoEEnsemble | StanceMoEForSequenceClassification

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from huggingface_hub.errors import HFValidationError
 from transformers.utils import cached_file
 
 from ..model.errors import StanceMoEError
-from ..model.integrity import Folder, check_format
+from ..model.integrity import Folder, check_format, checksum
 from ..runtime.files import holds_json, read_json
 
 
@@ -40,6 +41,10 @@ def read_config(name: str) -> dict[str, Any]:
         whole = Folder(name)
         stored |= {"logit_temperature": whole.config["logit_temperature"], "checksums": whole.checksums(whole.fold)}
     return stored
+
+
+def checksums(files: Iterable[Path]) -> list[str]:
+    return list(map(checksum, files))
 
 
 def model_id(name: str) -> str:

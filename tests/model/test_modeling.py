@@ -8,7 +8,7 @@ from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
 
-from stancemoe_hf import StanceMoEError
+from stancemoe_hf import StanceMoEEnsemble, StanceMoEError
 from stancemoe_hf import StanceMoEForSequenceClassification as StanceMoE
 from stancemoe_hf.model import shortcuts
 from stancemoe_hf.model.trunk import run_whole
@@ -139,6 +139,17 @@ def test_a_missing_tensor_is_an_error(encoder, tmp_path):
 def test_an_encoder_is_not_taken_for_a_trained_model(encoder):
     with pytest.raises(StanceMoEError, match="from_encoder"):
         StanceMoE.from_pretrained(encoder)
+
+
+def test_a_fold_is_not_taken_for_an_ensemble(trained):
+    with pytest.raises(StanceMoEError, match="not an ensemble"):
+        StanceMoEEnsemble.from_pretrained(trained / "fold-1")
+
+
+def test_the_input_embeddings_are_the_encoders(encoder):
+    model, table = StanceMoE.from_encoder(encoder, LABELS), torch.nn.Embedding(5, 32)
+    model.set_input_embeddings(table)
+    assert model.get_input_embeddings() is model.encoder.get_input_embeddings() is table
 
 
 def test_a_later_format_is_refused(encoder, tmp_path):
