@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import HfApi
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -97,7 +98,10 @@ class StanceMoEPreTrainedModel(PreTrainedModel):
     @extended
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, **options: Any) -> Any:
         """Upload the whole model. A new repo is private unless `private=False`."""
-        return super().push_to_hub(repo_id, private=private is not False, **options)
+        api, private = HfApi(token=options.get("token")), private is not False
+        if private and not api.model_info(api.create_repo(repo_id, private=True, exist_ok=True).repo_id).private:
+            raise StanceMoEError(f"{repo_id} exists and is public. Choose another name, or pass private=False.")
+        return super().push_to_hub(repo_id, private=private, **options)
 
 
 def halved(tensor: Tensor) -> Tensor:

@@ -79,7 +79,9 @@ class StanceMoEForSequenceClassification(StanceMoEPreTrainedModel):
             if inputs_embeds is not None:
                 embeds = self.pairs(inputs_embeds, attention_mask, token_type_ids)["input_ids"]
                 given |= {"input_ids": None, "inputs_embeds": embeds}
-            encoded = fastest(self.encoder, inputs["attention_mask"])(**given)
+            # transformers collects hidden states by hooks, which it would add again for every view.
+            encoder = self.encoder if given["output_hidden_states"] else fastest(self.encoder, inputs["attention_mask"])
+            encoded = encoder(**given)
             states, hidden = encoded.last_hidden_state, encoded.get("hidden_states")
         else:
             states = run_above(self.encoder, self.config.frozen_layers, trunk_states, inputs["attention_mask"])

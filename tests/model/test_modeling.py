@@ -198,6 +198,16 @@ def test_embeddings_go_in_and_hidden_states_come_out(kind, request):
     assert torch.autograd.grad(given[0, 1], embeddings)[0][0].any()
 
 
+@pytest.mark.parametrize("name", ENCODERS)
+@torch.no_grad()
+def test_every_call_gives_the_encoders_own_hidden_states(name, encoder_of, monkeypatch):
+    monkeypatch.setattr(shortcuts, "DIRECT_TOKENS", torch.inf if torch.backends.mkldnn.is_available() else 0)
+    model = StanceMoE.from_encoder(encoder_of(name), LABELS)
+    batch = model.tokenizer(TEXTS[0], return_tensors="pt")
+    found = [model(**batch, output_hidden_states=True).hidden_states for _ in range(2)]
+    torch.testing.assert_close(found, [model.encoder(**batch, output_hidden_states=True).hidden_states] * 2)
+
+
 @pytest.mark.parametrize("kind", ["trained", "few_shot_model"])
 @pytest.mark.parametrize("fold", ["", "fold-1"])
 def test_offloaded_weights_give_the_same_scores(kind, fold, request, tmp_path):

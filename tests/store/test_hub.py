@@ -55,13 +55,15 @@ ids = [model_id(f"lab/{repo}") for repo in (*ROUTES, "idiom")]
 print(json.dumps([codes, refusals, ids, Predictor("lab/command")(["Save the ferry"]).probabilities.max()]))
 """
 LOAD = """
-import json, sys
+import json, pytest, sys
 sys.modules["stancemoe_hf"] = None
 from transformers import pipeline
 def load(name, **options): return pipeline("text-classification", f"lab/{name}", trust_remote_code=True, **options)
 loaded = list(map(load, sys.argv[1:]))
 loaded[0].push_to_hub("lab/again")
 loaded[0].model.push_to_hub("lab/plain")
+with pytest.raises(ValueError, match="is public"):
+    loaded[0].push_to_hub("lab/pipeline-public")
 loaded += [load("again"), load("plain"), load("command", model_kwargs={"subfolder": "fold-1"})]
 print(json.dumps([classify("Save the ferry") for classify in loaded]))
 """
