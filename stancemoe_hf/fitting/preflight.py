@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 FOREIGN_TOKENS_PER_LETTER = 0.37
 MULTILINGUAL_VOCABULARY = 200_000
 MATRIX_SHARE = 0.75  # of a layer's time on a CPU
-MEMORY_PER_WEIGHT = 16  # bytes, at the peak of the default recipe on long posts
+MEMORY_PER_WEIGHT = 18  # bytes, at the peak of the default recipe on long posts
 
 
 def summarise_rows(data: LabelledData) -> None:
