@@ -16,9 +16,12 @@ os.environ |= {"HF_ASSETS_CACHE": (PRIVATE := tempfile.TemporaryDirectory()).nam
 os.environ.setdefault("ACCELERATE_USE_CPU", "1")  # set it to 0 to test on a GPU
 
 from stancemoe_hf import train, zero_shot
+from stancemoe_hf.runtime.devices import uses_cpu
 from tests.encoders import LABELS, ROWS, save_encoder
 
 gc.freeze()  # training collects garbage between folds, and need not search the libraries each time
+
+on_cpu = pytest.mark.skipif(not uses_cpu(), reason="only a CPU takes this route by default")
 
 TINY_RECIPE = """\
 base: paper

@@ -13,6 +13,10 @@ class PackedLinear(nn.Linear):
         return direct_product(self, values)
 
 
+def is_rounded(model: nn.Module) -> bool:
+    return any(parameter.dtype == torch.bfloat16 for parameter in model.parameters())
+
+
 def round_matrices(model: Any, packed: bool) -> None:
     """Give `model` bf16 matrices, for prediction under autocast. The sums and norms between them stay in float32.
 

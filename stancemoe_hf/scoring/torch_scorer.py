@@ -1,7 +1,7 @@
 """A model in torch, in the precision that suits its device."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from ..runtime.batching import Encoded, take
 from ..runtime.devices import has_fast_bf16, packs_bf16, process_state
 from ..runtime.precision import round_matrices
 from ..runtime.processes import describe_device
+from ..runtime.quantization import sharing_copy
 from .int8 import checked_int8_twin, required_int8_twin, weights_digest
 from .merging import merged, merging_margin
 from .near_ties import lead
@@ -19,9 +20,10 @@ from .torch_model import Network, load_network, run_model
 
 
 class TorchScorer(SavedModel):
-    def __init__(self, model: str | Path, precision: str = "auto") -> None:
+    def __init__(self, model: str | Path, precision: str = "auto", loaded: Network | None = None) -> None:
+        """`loaded` is that model in float32, where the caller has it already. It is left as it is."""
         super().__init__(model)
-        network = load_network(self.name, self.tokenizer, "cpu")
+        network = sharing_copy(loaded) if loaded else load_network(self.name, self.tokenizer, "cpu")
         self._weights = weights_digest(network.parameters())  # a config of format 1 does not name a lone model's
         device = process_state().device
         self.margin = merging_margin(network) if precision == "auto" else None
@@ -40,7 +42,7 @@ class TorchScorer(SavedModel):
                 round_matrices(self.networks, packs_bf16(device))
             if device.type != "cpu":  # packed matrices cannot be moved
                 self.networks.to(device)
-        self.network: Network = self.networks[0]
+        self.network = cast(Network, self.networks[0])
         self.device = describe_device(self.network.device.type) + ", with the folds merged," * (self.margin is not None)
         if precision != "auto":
             self.faster_route = "Without --precision, the fastest one that works here is used. "

@@ -21,13 +21,13 @@ from ..model.ensemble import StanceMoEEnsemble
 from ..model.errors import StanceMoEError
 from ..model.modeling_stancemoe import StanceMoEForSequenceClassification
 from ..model.tokenization_stancemoe import StanceMoETokenizer
+from ..runtime.precision import is_rounded
 from ..runtime.processes import announce
 from ..runtime.progress import progress_bar
 from ..scoring.corpus import target_in_force
-from ..scoring.int8 import checked_int8_twin
-from ..scoring.merging import merged, merging_margin
+from ..scoring.merging import merging_margin
 from ..scoring.near_ties import lead
-from ..scoring.torch_model import Network, run_model, tokenizer_of
+from ..scoring.torch_model import Network, load_network, run_model, tokenizer_of
 from ..scoring.torch_scorer import TorchScorer
 
 WORDS = 5
@@ -51,7 +51,7 @@ def explain(
         posts: one post, a list or column of them, or a table: a `Path`, a `datasets.Dataset` or a DataFrame.
         target: one target for all posts, for a model that was trained with a target column.
         words: the most words to name for a post. Each costs two passes through the model.
-        precision: "auto" uses int8 and merged folds where `predict` does. "fp32" is exact.
+        precision: "auto" scores a post as `predict` does. "fp32" is exact.
     """
     if words < 0:
         raise StanceMoEError(f"--words must be 0 or more; got {words}.")
@@ -61,7 +61,8 @@ def explain(
     texts: Any = [posts] if isinstance(posts, str) else [] if is_table else list(posts)  # type: ignore[arg-type]
     if not all(isinstance(post, str) and not is_blank(post) for post in texts):
         raise StanceMoEError("A post is blank or is not text, so there is nothing to explain. Leave it out.")
-    scorer = TorchScorer(model, "fp32")
+    network = load_network(model, device="cpu")
+    scorer = TorchScorer(model, precision, network)
     target = target_in_force(scorer, target)
     targets: Any = None
     if is_table:
@@ -72,27 +73,30 @@ def explain(
         texts, targets = table.texts, table.targets
     if scorer.needs_target and not (target or targets):
         raise StanceMoEError("This model needs to know what the stance is about. Say so with --target.")
-    network = fast = scorer.network
-    if precision == "auto":
-        fast = network if merging_margin(network) is None else merged(network)
-        twin = checked_int8_twin(fast)
-        fast = twin or fast
-    announce("int8" if precision == "auto" and twin else "fp32")
+    network.to(scorer.network.device)
+    announce(scorer.precision, scorer.device)
     pairs = progress_bar("Explaining", list(zip(map(str, texts), targets or [target] * len(texts), strict=True)))
-    return [explain_post(network, text, its_target, words, fast) for text, its_target in pairs]
+    return [explain_post(network, text, its_target, words, scorer.networks) for text, its_target in pairs]
 
 
 def explain_post(
-    network: Network, text: str, target: str | None = None, words: int = WORDS, twin: Network | None = None
+    network: Network, text: str, target: str | None = None, words: int = WORDS, twins: Sequence[Network] = ()
 ) -> dict[str, Any]:
-    """`network` is an ensemble, one of its folds or a single model. Its faster `twin` does all but the gradient."""
-    post, config, fast = TokenisedPost(tokenizer_of(network), text, target), network.config, twin or network
+    """`network` is an ensemble, one of its folds or a single model. Its faster `twins` do all but the gradient.
+
+    The first of them scores the post. A second one takes over for a near tie, as in `predict`.
+    """
+    post, config, fast = (
+        TokenisedPost(tokenizer_of(network), text, target),
+        network.config,
+        twins[0] if twins else network,
+    )
     labels, parts = config.labels, [*config.experts, *["entailment"] * bool(config.entailment_activation)]
     inputs = {name: torch.tensor([ids], device=network.device) for name, ids in post.inputs.items()}
-    with torch.no_grad():
+    with torch.no_grad(), torch.autocast(network.device.type, torch.bfloat16, enabled=is_rounded(fast)):
         output = fast(**inputs, output_gate_weights=True)
-        if lead(output.logits.cpu().numpy())[0] < (merging_margin(network) or 0):  # as in `predict`
-            output = (fast := network)(**inputs, output_gate_weights=True)
+        if len(twins) > 1 and lead(output.logits.cpu().numpy())[0] < (merging_margin(network) or 0):
+            output = (fast := twins[1])(**inputs, output_gate_weights=True)
     scores = output.logits[0].cpu().double().softmax(0)  # Apple's GPUs have no float64
     best = int(scores.argmax())
     fold = network.folds[np.argmax(config.fold_weights)] if isinstance(network, StanceMoEEnsemble) else network
@@ -151,7 +155,7 @@ class TokenisedPost:
         """Every label's score, with each set of words taken out in turn. Nothing that was cut moves in."""
         gaps = [[token for word in words for token in self.words[word]] for words in removals]
         variants = {name: [np.delete(ids, gap).tolist() for gap in gaps] for name, ids in self.inputs.items()}
-        return softmax(run_model(network, variants)[0], axis=1)
+        return softmax(run_model(network, variants, is_rounded(network))[0], axis=1)
 
     def phrases(self, marked: list[bool]) -> list[str]:
         runs = [list(run) for found, run in groupby(range(len(marked)), marked.__getitem__) if found]

@@ -11,6 +11,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
 
 from stancemoe_hf import RunRecord, StanceMoEEnsemble, StanceMoEForSequenceClassification
+from stancemoe_hf.runtime.devices import uses_cpu
 from tests.encoders import LABELS, TEXTS
 
 AWKWARD = ["", "ferry", "😀", "word " * 5000, "\ud83d", "[SEP] [CLS]"]
@@ -135,6 +136,6 @@ def test_loading_options_reach_the_folds(trained):
 
 def test_an_ensemble_predicts_in_a_stock_trainer(classify, tmp_path):
     rows = [dict(classify.tokenizer(text), labels=0) for text in TEXTS[:4]]
-    arguments = TrainingArguments(tmp_path, use_cpu=True, disable_tqdm=True)
+    arguments = TrainingArguments(tmp_path, use_cpu=uses_cpu(), disable_tqdm=True)
     logits = Trainer(classify.model, arguments, processing_class=classify.tokenizer).predict(rows).predictions
     np.testing.assert_allclose(torch.tensor(logits).softmax(1), scores(classify, TEXTS[:4]), atol=1e-5)

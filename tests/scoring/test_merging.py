@@ -10,6 +10,7 @@ from stancemoe_hf import Predictor, RunRecord, explain
 from stancemoe_hf.scoring import int8, merging
 from stancemoe_hf.scoring.near_ties import lead
 from stancemoe_hf.scoring.torch_model import load_network, run_model
+from tests.conftest import on_cpu
 from tests.encoders import TEXTS
 
 
@@ -30,7 +31,7 @@ def test_merged_folds_run_each_layer_once_with_the_weighted_mean(trained):
         fold.encoder.load_state_dict(mean)
     for layer in {layer for fold in ensemble.folds for layer in fold.encoder.encoder.layer}:
         layer.register_forward_hook(lambda *_: calls.append(1))
-    batch = ensemble.tokenizer(TEXTS[:8], padding=True, return_tensors="pt")
+    batch = ensemble.tokenizer(TEXTS[:8], padding=True, return_tensors="pt").to(apart.device)
     torch.testing.assert_close(ensemble(**batch).logits, apart(**batch).logits, atol=1e-4, rtol=0)
     assert len(calls) == 3
 
@@ -61,13 +62,14 @@ def test_a_model_that_passed_is_merged_but_for_near_ties_and_never_in_fp32(train
     folder = with_margin(trained, tmp_path, margin if passed else None)
     with patch("stancemoe_hf.scoring.torch_scorer.has_fast_bf16", lambda _: False):
         found = Predictor(folder, precision=precision)(TEXTS[:8]).logits
+        explained = explain(folder, TEXTS[:8], words=0, precision=precision)
     expected = np.where(lead(together)[:, None] < margin, exact, together) if passed and precision == "auto" else exact
     assert np.abs(exact - together).max(1).min() > 1e-3
     np.testing.assert_allclose(found, expected, atol=1e-4)
-    explained = explain(folder, TEXTS[:8], words=0, precision=precision)
     np.testing.assert_allclose([list(x["logits"].values()) for x in explained], expected, atol=1e-4)
 
 
+@on_cpu
 def test_near_ties_of_the_merged_int8_model_get_the_exact_scores(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(int8, "MIN_WIDTH", 0)
     monkeypatch.setattr(int8, "MAX_ERROR", 1)

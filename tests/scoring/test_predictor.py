@@ -90,8 +90,8 @@ def test_what_is_not_a_list_of_posts_is_refused(predictor, posts):
 def test_apples_gpus_meet_few_shapes_and_give_the_same_scores(name, request, monkeypatch):
     predictor, shapes = Predictor(request.getfixturevalue(name), precision="fp32"), set()
     expected = predictor(TEXTS).logits
-    monkeypatch.setattr(torch_model, "FEW_SHAPES", ("cpu",))
     network = predictor.scorer.network
+    monkeypatch.setattr(torch_model, "FEW_SHAPES", (network.device.type,))
     embeddings = getattr(network, "folds", [network])[0].get_input_embeddings()
     embeddings.register_forward_hook(lambda _, inputs, __: shapes.add(inputs[0].shape))
     for count in range(8, 24):

@@ -30,6 +30,7 @@ from stancemoe_hf.scoring.near_ties import lead
 from stancemoe_hf.scoring.onnx_graph import Graph, OnnxScorer
 from stancemoe_hf.store.hub import shared_files
 from stancemoe_hf.tasks import compact as distillation
+from tests.conftest import on_cpu
 from tests.encoders import TEXTS
 from tests.hub_server import Hub
 
@@ -196,6 +197,7 @@ def test_the_graphs_run_from_the_hubs_cache_of_links(student, tmp_path):
     np.testing.assert_allclose(logits, Predictor(student, precision="int8")("Save the ferry").logits, atol=1e-5)
 
 
+@on_cpu
 def test_a_graph_is_not_used_for_weights_that_have_changed(student, tmp_path, caplog):
     copy = shutil.copytree(student, tmp_path / "copy")
     model = StanceMoEForSequenceClassification.from_pretrained(copy)
@@ -237,6 +239,7 @@ def test_an_edited_temperature_counts_in_the_graph(student, tmp_path):
     np.testing.assert_allclose(2 * edited(TEXTS[:9]).logits, Predictor(student, precision="int8")(TEXTS[:9]).logits)
 
 
+@on_cpu
 def test_a_cut_check_is_named_and_the_model_runs_in_torch(student, tmp_path, caplog):
     copy = shutil.copytree(student, tmp_path / "copy")
     os.truncate(copy / "onnx/check.json", 40)

@@ -9,6 +9,7 @@ from stancemoe_hf import Predictor, StanceMoEError, StanceMoEForSequenceClassifi
 from stancemoe_hf.cli import main
 from stancemoe_hf.scoring import int8
 from stancemoe_hf.tasks.explain import TokenisedPost, explain_post
+from tests.conftest import on_cpu
 from tests.encoders import LABELS, TEXTS
 
 POST = "The mayor claims the bridge is cheap, but the Bridge will close the ferry"
@@ -21,7 +22,7 @@ def predictor(trained):
 
 @pytest.mark.parametrize("folder", ["", "fold-1"])
 def test_the_experts_shares_add_up_to_the_models_logits(trained, folder):
-    (found,) = explain(trained / folder, POST)
+    (found,) = explain(trained / folder, POST, precision="fp32")
     logits = Predictor(trained / folder, precision="fp32")([POST]).logits[0]
     assert pd.DataFrame(found["expert_logits"]).sum(axis=1).tolist() == pytest.approx(logits, abs=1e-4)
     assert sum(found["gate_weights"].values()) == pytest.approx(1)
@@ -96,7 +97,8 @@ def test_a_column_of_posts_gets_one_explanation_a_post(trained, kind):
 @pytest.mark.parametrize("name", ["zero_shot_model", "few_shot_model"])
 def test_an_entailment_head_has_a_share_of_the_logits(name, request, capsys):
     model = request.getfixturevalue(name)
-    (found,), predictor = explain(model, POST.replace(",", ""), words=2), Predictor(model)
+    (found,) = explain(model, POST.replace(",", ""), words=2, precision="fp32")
+    predictor = Predictor(model, precision="fp32")
     assert list(found["expert_logits"]) == [*found["gate_weights"], "entailment"]
     logits = predictor(found["text"]).logits[0]
     assert pd.DataFrame(found["expert_logits"]).sum(axis=1).tolist() == pytest.approx(logits, abs=1e-4)
@@ -108,6 +110,16 @@ def test_an_entailment_head_has_a_share_of_the_logits(name, request, capsys):
     assert "entailment" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("name", ["trained", "zero_shot_model"])
+def test_the_score_is_that_of_predict_where_it_runs_in_bf16(name, request, monkeypatch):
+    monkeypatch.setattr("stancemoe_hf.scoring.torch_scorer.has_fast_bf16", lambda _: True)
+    model = request.getfixturevalue(name)
+    (found,), predictor = explain(model, POST, words=1), Predictor(model)
+    assert predictor.precision == "bf16"
+    assert list(found["logits"].values()) == pytest.approx(predictor(POST).logits[0], abs=1e-6)
+
+
+@on_cpu
 def test_the_score_is_that_of_predict_where_it_runs_in_int8(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(int8, "MIN_WIDTH", 0)
     monkeypatch.setattr(int8, "_speedup", lambda width: 2)

@@ -62,7 +62,7 @@ class Inspection:
         rows = order[((scored.predicted != scored.gold) & self.usable)[order]][:ERRORS]
         return [
             explain_post(
-                self.networks[fold := self.folds[row]], self.texts[row], self.targets[row], WORDS, self.fast[fold]
+                self.networks[fold := self.folds[row]], self.texts[row], self.targets[row], WORDS, [self.fast[fold]]
             )
             | {"gold": self.labels[scored.gold[row]], "origin": scored.posts.origins[row]}
             for row in progress_bar("Explaining errors", rows)
