@@ -29,7 +29,7 @@ class Hub(ThreadingHTTPServer):
     def run(self, script, home, *arguments):
         """Run Python with this server as its Hub, and return the JSON of its last line."""
         settings = {"HF_ENDPOINT": self.url, "HF_HOME": str(home), "HF_TOKEN": "hf_test", "HF_HUB_OFFLINE": "0"}
-        env = os.environ | settings | {"HF_HUB_DISABLE_XET": "1", "NO_PROXY": "127.0.0.1"}
+        env = os.environ | settings | {"HF_HUB_DISABLE_XET": "1", "HF_HUB_ETAG_TIMEOUT": "60", "NO_PROXY": "127.0.0.1"}
         done = subprocess.run([sys.executable, "-c", script, *arguments], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout.splitlines()[-1])

@@ -191,7 +191,12 @@ def write_tfidf(args: argparse.Namespace) -> None:
         else KFold(5, shuffle=True, random_state=0)
     )
     scores = cross_val_predict(
-        LogisticRegression(C=10, max_iter=300), features, posts.labels, cv=folds, method="predict_proba"
+        LogisticRegression(max_iter=300),
+        features,
+        posts.labels,
+        cv=folds,
+        method="predict_proba",
+        params={"sample_weight": np.full(len(posts), 10)},
     )
     own = {"gold": posts.labels, "target": targets, "group": posts.groups or targets}
     header = [*own, *(f"score_{label}" for label in np.unique(posts.labels))]

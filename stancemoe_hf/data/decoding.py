@@ -27,15 +27,17 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     try:
         with _decoded(path, name) as handle:
             yield rewind(handle)
-    except UnicodeDecodeError:
-        raise StanceMoEError(
-            f"{path.name} {_first_damage(path, name)}\nRetype or remove that, or if the file is in another "
-            "encoding, name it with --encoding, such as cp1252."
-        ) from None
     except UnicodeError as error:
-        if "BOM" not in str(error):
+        if "BOM" in str(error):
+            message = f"lacks the mark that {name} begins with. Try --encoding {name}-le."
+        elif isinstance(error, UnicodeDecodeError):
+            message = (
+                f"{_first_damage(path, name)}\nRetype or remove that, or if the file is in another "
+                "encoding, name it with --encoding, such as cp1252."
+            )
+        else:
             raise
-        raise StanceMoEError(f"{path.name} lacks the mark that {name} begins with. Try --encoding {name}-le.") from None
+        raise StanceMoEError(f"{path.name} {message}") from None
 
 
 def rewind(handle: TextIO) -> TextIO:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from ..model.errors import StanceMoEError
 from .compression import OPENERS
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 # A file's path, a Hub data set as "hf:NAME:CONFIG:SPLIT", a table in memory, or the posts themselves.
-Source: TypeAlias = Union[str, os.PathLike[str], "Dataset", "DataFrame", Sequence[str], "ndarray", "Series", "Column"]
+type Source = str | os.PathLike[str] | Dataset | DataFrame | Sequence[str] | ndarray | Series | Column
 
 DELIMITED, JSON = (".csv", ".tsv", ".tab", ".txt"), (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -4,8 +4,8 @@ import csv
 import logging
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..runtime.files import staged
 from .guarding import guarded, needs_guard
 from .table import as_json, as_text
 
-__all__ = ["SHEET_ROWS", "SUFFIXES", "check_output", "distinct", "guarded", "in_batches", "write_cell", "write_table"]
+__all__ = ["SHEET_ROWS", "SUFFIXES", "check_output", "distinct", "guarded", "write_cell", "write_table"]
 
 logger = logging.getLogger(__name__)
 
@@ -78,12 +78,6 @@ def distinct(names: Sequence[str]) -> list[str]:
     return list(result)
 
 
-def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
 def _write_delimited(scratch: Path, path: Path, rows: Rows) -> None:
     count = 0
     # Without the byte-order mark, Excel garbles everything but ASCII.
@@ -114,7 +108,7 @@ def _write_parquet(path: Path, columns: list[str], rows: Rows, types: Mapping[st
 
     schema = pa.schema([(name, types.get(name, "string")) for name in columns])
     with pq.ParquetWriter(path, schema) as writer:
-        for batch in in_batches(rows, PARQUET_GROUP_ROWS):
+        for batch in batched(rows, PARQUET_GROUP_ROWS):
             arrays = [
                 cells if name in types else [None if cell is None else as_text(cell) for cell in cells]
                 for name, cells in zip(columns, zip(*batch, strict=True), strict=True)

@@ -16,7 +16,7 @@ def batches(encoded: Encoded, pad_id: int, budget: int) -> Iterator[tuple[NDArra
     order = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(order):
-        longest = lengths[order[start]]
+        longest = int(lengths[order[start]])
         rows = order[start : start + max(1, budget // longest)]
         # A few posts of very different lengths are cheaper apart, unless the batch would get too small to pay.
         alike = np.count_nonzero(lengths[rows] >= 0.8 * longest)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import PartialState
@@ -17,7 +17,6 @@ from ..model.errors import StanceMoEError
 from ..model.shortcuts import CPU
 from .machine import cpu_requested
 
-T = TypeVar("T")
 LONGEST_WAIT = timedelta(days=1)  # the others wait while the first process labels a large file
 
 
@@ -53,7 +52,7 @@ def any_length_attention(device: torch.device) -> AbstractContextManager[None]:
     return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
 
 
-def on_main(work: Callable[[], T]) -> T:
+def on_main[T](work: Callable[[], T]) -> T:
     """Do `work` in the first process while the others wait. All get its result, or its refusal."""
     state = process_state()
     if state.num_processes == 1:
@@ -72,4 +71,4 @@ def on_main(work: Callable[[], T]) -> T:
 @functools.cache
 def _leave_at_exit() -> None:
     """A group's threads abort the process if they are still at work while Python shuts down."""
-    atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
+    atexit.register(lambda: torch.distributed.destroy_process_group() if torch.distributed.is_initialized() else None)

@@ -6,14 +6,12 @@ far larger than the rest, and stay in float32 (Dettmers et al. 2022, "LLM.int8()
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..model.shortcuts import CPU
-
-Model = TypeVar("Model", bound=nn.Module)
 
 OUTLIERS = 14  # with the zero point and the bias, they make a float32 product 16 wide
 # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
@@ -76,14 +74,14 @@ class ProjectedPositions(nn.Module):
         return self.table[None, centre - reach : centre + reach]
 
 
-def sharing_copy(model: Model) -> Model:
+def sharing_copy[Model: nn.Module](model: Model) -> Model:
     """New modules around the same tensors and tokenizer, for prediction."""
     shared = (*model.parameters(), *model.buffers(), getattr(model, "tokenizer", None))
     return copy.deepcopy(model, {id(part): part for part in shared}).eval()
 
 
 @torch.no_grad()
-def quantize(model: Model, run: Callable[[Model], object]) -> Model:
+def quantize[Model: nn.Module](model: Model, run: Callable[[Model], object]) -> Model:
     """A twin of `model` for prediction. The encoder's layers that `run` uses are in int8, and all else is shared.
 
     `run` passes one sample post through the model that it is given.

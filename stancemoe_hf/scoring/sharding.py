@@ -1,10 +1,9 @@
 """Deal a corpus's windows to the processes of a launch. Results travel to the first, so no disk need be shared."""
 
 import logging
-from itertools import islice
+from itertools import batched, islice
 from typing import Any
 
-from ..data.writing import in_batches
 from ..model.errors import StanceMoEError
 from ..runtime.processes import rank_and_size
 from ..runtime.progress import progress_bar
@@ -33,7 +32,7 @@ def label_windows(corpus: Corpus, summary: CorpusSummary, saved: SavedWindows | 
 
     waiting = (window for window in corpus.windows() if window.digest not in finished)
     with progress_bar("Labelling", total=summary.rows, initial=done, delay=0) as bar:
-        for deal in in_batches(waiting, size):
+        for deal in batched(waiting, size):
             results = _gather(corpus.predictions(deal[rank]) if rank < len(deal) else None)
             for window, result in zip(deal, results, strict=False):
                 if saved:

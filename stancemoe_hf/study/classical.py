@@ -20,8 +20,9 @@ from ..store.run_record import FoldResult
 
 TREES = 100
 LONGEST = 10_000  # characters of a post; its letter n-grams take some 250 bytes for each
+LOGISTIC_C = 5  # given as a factor of the rows' weights, since scikit-learn 1.10 renames the option
 CLASSIFIERS: dict[str, Callable[[int], Any]] = {
-    "lr": lambda seed: LogisticRegression(C=5, max_iter=1000),
+    "lr": lambda seed: LogisticRegression(max_iter=1000),
     "mnb": lambda seed: MultinomialNB(alpha=0.1),
     "svm": lambda seed: LinearSVC(C=0.5, random_state=seed),
     "rf": lambda seed: RandomForestClassifier(TREES, random_state=seed),
@@ -41,7 +42,8 @@ def fit_classical(name: str, data: LabelledData, fold: int, seed: int = 0) -> Fo
     counts = counts[:, posts_with >= min(2, posts_with.max())]
     tfidf = TfidfTransformer(sublinear_tf=True)
     gold, model = data.ids(data.posts)[training], CLASSIFIERS[name](seed)
-    model.fit(tfidf.fit_transform(counts[training]), gold, sample_weight=compute_sample_weight("balanced", gold))
+    weights = compute_sample_weight("balanced", gold) * (LOGISTIC_C if name == "lr" else 1)
+    model.fit(tfidf.fit_transform(counts[training]), gold, sample_weight=weights)
     result = FoldResult(_logits(model, tfidf.transform(counts[validation])))
     trained, share = time.perf_counter(), seconds_a_post / data.fold_count
     result.train_seconds = trained - start + share * len(data.posts)

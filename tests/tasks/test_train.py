@@ -140,8 +140,10 @@ def test_an_unwritable_evaluate_cache_does_not_matter(tiny_recipe, tmp_path, mon
     assert trainer._scores.cache_info().misses == 1  # none is deleted between folds, where a Ctrl-C would be lost
 
 
-def test_ctrl_c_just_after_a_fold_stops_the_run_and_keeps_that_fold(tiny_recipe, tmp_path, monkeypatch):
+def test_ctrl_c_just_after_a_fold_stops_the_run_and_keeps_that_fold(tiny_recipe, tmp_path, monkeypatch, request):
     save, sent = FoldResult.save, []
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
 
     def interrupt(*_):
         if not sent:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import batched
 from typing import Any
 
 from ...data import Row, Table
-from ...data.writing import in_batches
 
 BATCH_ROWS = 2048
 
 
 class Batch:
-    def __init__(self, rows: list[Row], start: int) -> None:
+    def __init__(self, rows: tuple[Row, ...], start: int) -> None:
         self.rows, self.start = rows, start  # `start` is the first row's index in the file
         self.values: list[Sequence[Any]] = list(zip(*[row.values for row in rows], strict=True))
         self._texts: dict[int, Sequence[str]] = {}
@@ -34,5 +34,5 @@ class Batch:
 
 
 def batches(table: Table) -> Iterator[Batch]:
-    for number, rows in enumerate(in_batches(table, BATCH_ROWS)):
+    for number, rows in enumerate(batched(table, BATCH_ROWS)):
         yield Batch(rows, number * BATCH_ROWS)
