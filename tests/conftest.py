@@ -1,5 +1,6 @@
 """Tiny encoders, small tables and models trained on them. No test reaches the network."""
 
+import atexit
 import csv
 import gc
 import os
@@ -20,6 +21,7 @@ from stancemoe_hf.runtime.devices import uses_cpu
 from tests.encoders import LABELS, ROWS, save_encoder
 
 gc.freeze()  # training collects garbage between folds, and need not search the libraries each time
+atexit.register(gc.unfreeze)  # or Triton lists them as leaks
 
 on_cpu = pytest.mark.skipif(not uses_cpu(), reason="only a CPU takes this route by default")
 

@@ -35,7 +35,7 @@ NETWORK_LIBRARIES = ("httpx", "httpx2", "httpcore", "httpcore2")  # Their errors
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # Otherwise a fifth of the start goes on searching the imports for garbage.
-    atexit.register(gc.freeze)  # And as much again at the end.
+    atexit.register(_skip_last_collection)
     _quiet_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal or pipe may not take every letter of a label.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -66,6 +66,12 @@ def _use_this_machine() -> None:
 
     claim_cores()
     reuse_freed_memory()
+
+
+def _skip_last_collection() -> None:
+    """It takes a fifth of a short run. But Triton, which comes with torch for CUDA, lists what is left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _quiet_libraries() -> None:

@@ -31,6 +31,12 @@ def test_help_lists_the_commands_and_loads_no_heavy_library():
     assert all(name in done.stdout for name in cli.COMMANDS)
 
 
+def test_a_command_that_loads_torch_ends_with_its_own_last_word(entailment_encoder, tmp_path):
+    options = ["--target", "the bridge", "--encoder", entailment_encoder, "--max-length", "48"]
+    done = subprocess.run([STANCEMOE, "zero-shot", *options, "--output", tmp_path], capture_output=True, check=True)
+    assert done.stderr.splitlines()[-1].startswith(b"neutral:")
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
