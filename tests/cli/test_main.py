@@ -32,7 +32,7 @@ def test_help_lists_the_commands_and_loads_no_heavy_library():
 
 
 def test_a_command_that_loads_torch_ends_with_its_own_last_word(entailment_encoder, tmp_path):
-    options = ["--target", "the bridge", "--encoder", entailment_encoder, "--max-length", "48"]
+    options = ["--target", "the bridge", "--encoder", entailment_encoder]
     done = subprocess.run([STANCEMOE, "zero-shot", *options, "--output", tmp_path], capture_output=True, check=True)
     assert done.stderr.splitlines()[-1].startswith(b"neutral:")
 
