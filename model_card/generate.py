@@ -1,7 +1,7 @@
 """Writes model_card/README.md from record.json, which holds no posts.
 
-python model_card/generate.py          from the record as it is
-python model_card/generate.py MODEL    first measure MODEL, trained on the Reddit data with --test, and record it
+python model_card/generate.py               from the record as it is
+python model_card/generate.py MODEL TEST    first measure MODEL, trained on the Reddit data, on their test file
 """
 
 import re
@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from stancemoe_hf import Predictor, RunRecord, StanceMoEEnsembleConfig
+from stancemoe_hf.data import read_posts
 from stancemoe_hf.runtime.files import read_json, write_json
 from stancemoe_hf.store.card import model_card
+from stancemoe_hf.store.run_record import Scored
 
 HERE = Path(__file__).parent
 PAIRS = [("Israel", "Palestine"), ("Israeli", "Palestinian"), ("Israelis", "Palestinians")]
@@ -41,9 +43,10 @@ CREDIT = (
 )
 
 
-def measure(folder: str) -> dict[str, Any]:
-    predictor, record = Predictor(folder, precision="fp32"), RunRecord.load(folder)
-    test, neutral = record.test, predictor.labels.index("Neutral")
+def measure(folder: str, test_file: str) -> dict[str, Any]:
+    predictor, record = Predictor(folder), RunRecord.load(folder)
+    posts, neutral = read_posts(test_file, known_labels=predictor.labels), predictor.labels.index("Neutral")
+    test = Scored(posts, record.data.ids(posts), predictor(posts.texts).logits)
     texts, said = test.posts.texts, test.predicted
     named = np.array([bool(NAMES.search(text)) for text in texts])
     rows = [row for row in np.flatnonzero(named & (said != neutral)) if not ONE_SIDED.search(texts[row])]
@@ -52,9 +55,9 @@ def measure(folder: str) -> dict[str, Any]:
     flipped, mentions = (swapped != neutral) & (swapped != said[rows]), said[named & (test.gold == neutral)]
     stored = StanceMoEEnsembleConfig.from_pretrained(folder).to_dict()
     config = {key: value for key, value in stored.items() if not key.endswith(("_ids", "_words", "_path"))}
+    config["training_summary"]["test"] = test.metrics(predictor.labels)
     return {
         "config": config,
-        "target": predictor.question.target,
         "recipe": {key: value for key, value in record.settings["recipe"].items() if not key.endswith("_words")},
         "limits": {
             "flipped": [int(flipped.sum()), len(rows)],
@@ -68,7 +71,6 @@ def measure(folder: str) -> dict[str, Any]:
 def render(record: dict[str, Any]) -> str:
     share = {name: f"{count} of {total} ({count / total:.0%})" for name, (count, total) in record["limits"].items()}
     config = StanceMoEEnsembleConfig(**record["config"])
-    config.question = config.question or {"target": record["target"]}
     config.training_summary = config.training_summary | {
         "dataset": "Reddit conflict comments (Ali et al.)",
         "dataset_id": "Conflict-Bias-Eval",
@@ -86,5 +88,5 @@ def render(record: dict[str, Any]) -> str:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        write_json(HERE / "record.json", measure(sys.argv[1]))
+        write_json(HERE / "record.json", measure(*sys.argv[1:]))
     (HERE / "README.md").write_text(render(read_json(HERE / "record.json")), encoding="utf-8")
