@@ -48,7 +48,8 @@ class TorchScorer(SavedModel):
             self.faster_route = "Without --precision, the fastest one that works here is used. "
         if "cascade" not in self.summary:
             self.faster_route += (
-                "A cascade saves over a third of the time: run `stancemoe compact MODEL --output SMALL --unlabelled FILE` "
+                "A cascade saves over a third of the time: "
+                "run `stancemoe compact MODEL --output SMALL --unlabelled FILE` "
                 "with a few thousand of the posts, then `stancemoe predict SMALL INPUT --ask MODEL`. "
                 "SMALL alone is over ten times as fast, at a few points less F1."
             )
